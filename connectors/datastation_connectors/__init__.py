@@ -1,0 +1,1 @@
+"""The built-in connectors, one outside system a module."""

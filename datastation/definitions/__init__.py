@@ -1,0 +1,1 @@
+"""Jobs, steps and connections as validated models; TOML in and out."""

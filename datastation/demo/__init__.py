@@ -1,0 +1,1 @@
+"""A sample association, with an iMIS simulator and a receiver."""

@@ -1,0 +1,1 @@
+"""What each step's destination is known to hold: hash, compare, record."""

@@ -1,0 +1,1 @@
+"""Batches of rows, column kinds, the text of a value, the spool."""

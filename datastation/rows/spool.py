@@ -1,0 +1,66 @@
+"""Batches put aside to be read again: in memory while they are few, then on disk."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Self
+
+import polars as pl
+
+MEGABYTE = 1 << 20
+_VIEW_BYTES = 16  # what Polars spends on each text value, besides the text
+
+
+class Spool:
+    """The file has no name, so the system removes it however the process ends."""
+
+    def __init__(self, folder: Path, memory: int = 16 * MEGABYTE) -> None:
+        self._folder = folder
+        self._room = memory
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._batches: list[pl.DataFrame | tuple[int, int]] = []
+        self.heights: list[int] = []
+        self.rows = 0
+
+    def append(self, batch: pl.DataFrame) -> int:
+        """Keeps the batch and returns its number."""
+        with self._lock:
+            if self._room > 0:
+                self._room -= int(batch.estimated_size()) + batch.height * batch.width * _VIEW_BYTES
+            self._batches.append(batch if self._room > 0 else self._spill(batch))
+            self.heights.append(batch.height)
+            self.rows += batch.height
+            return len(self._batches) - 1
+
+    def _spill(self, batch: pl.DataFrame) -> tuple[int, int]:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        start = self._file.seek(0, 2)
+        data = batch.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+        return start, self._file.write(data.getbuffer())
+
+    def __getitem__(self, number: int) -> pl.DataFrame:
+        kept = self._batches[number]
+        if isinstance(kept, pl.DataFrame):
+            return kept
+        assert self._file is not None
+        with self._lock:
+            self._file.seek(kept[0])
+            data = self._file.read(kept[1])
+        return pl.read_ipc_stream(data)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (self[number] for number in range(len(self._batches)))
+
+    def close(self) -> None:
+        self._batches.clear()
+        if self._file is not None:
+            self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

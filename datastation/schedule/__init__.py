@@ -1,0 +1,1 @@
+"""Quartz crontabs: parse, next times, describe."""
