@@ -75,7 +75,7 @@ class Connector(ABC, Generic[C]):
     def test(self) -> str:
         """Checks the connection without changing anything, and says what was found."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Lets go of sockets and handles."""
 
     def __enter__(self) -> Self:

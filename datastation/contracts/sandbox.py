@@ -1,0 +1,139 @@
+"""Jinja's sandbox, with every output rewritten to pass through the escaping of its place."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from datastation.contracts import escaping
+from datastation.contracts.errors import Failure, Stopped, nearest
+from datastation.contracts.templates import Landing, Markup, Uses
+
+LONGEST_OUTPUT = 64 << 20
+_LARGEST_POWER = 1000
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """A column named `items` or `keys` comes before the method, and letter case does not matter."""
+        if not isinstance(obj, Mapping):
+            return super().getattr(obj, attribute)
+        if attribute in obj:
+            return obj[attribute]
+        for key in obj:
+            if str(key).casefold() == attribute.casefold():
+                return obj[key]
+        found = super().getattr(obj, attribute)
+        if isinstance(found, Undefined):
+            return self.undefined(f"there is no '{attribute}'. {nearest(attribute, map(str, obj))}")
+        return found
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Mapping) and isinstance(argument, str):
+            return self.getattr(obj, argument)
+        return super().getitem(obj, argument)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" and abs(right) > _LARGEST_POWER:
+            raise OverflowError("the power is too large")
+        for repeated, times in ((left, right), (right, left)):
+            if isinstance(repeated, str | list | tuple) and len(repeated) * times > LONGEST_OUTPUT:
+                raise OverflowError("the repetition is too long")
+        return super().call_binop(context, operator, left, right)
+
+
+def _defined(value: object) -> object:
+    return str(value) if isinstance(value, Undefined) else value  # str() raises, with the name
+
+
+_environment = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+_environment.filters["_land"] = lambda value, place: escaping.escape(_defined(value), place)
+_environment.filters["tojson"] = lambda value: Markup(escaping.json_value(_defined(value)))
+
+
+class _Escaper(NodeTransformer):
+    """Follows the literal text, to know where each value lands."""
+
+    def __init__(self, landing: Landing) -> None:
+        self.place: str = landing
+
+    def visit_Output(self, node: nodes.Output) -> nodes.Output:
+        node.nodes = [self._landed(child) for child in node.nodes]
+        return node
+
+    def _landed(self, child: nodes.Expr) -> nodes.Expr:
+        if isinstance(child, nodes.TemplateData):
+            self._follow(child.data)
+            return child
+        place = self.place
+        # The admin's own date pattern, such as "%Y/%m", may make folders; data may not.
+        if place == "file" and {name.name for name in child.find_all(nodes.Name)} == {"run"}:
+            place = "folders"
+        return nodes.Filter(child, "_land", [nodes.Const(place)], [], None, None, lineno=child.lineno)
+
+    def _follow(self, literal: str) -> None:
+        if self.place == "url" and "?" in literal:
+            self.place = "url query"
+        elif self.place.startswith("json") and re.sub(r"\\.", "", literal).count('"') % 2:
+            self.place = "json string" if self.place == "json" else "json"
+
+
+@lru_cache(maxsize=512)
+def _compiled(template: str, landing: Landing) -> Template:
+    tree = _Escaper(landing).visit(_environment.parse(template))
+    return _environment.from_string(tree.set_environment(_environment))
+
+
+@contextmanager
+def _explained(template: str) -> Iterator[None]:
+    try:
+        yield
+    except Stopped:
+        raise
+    except Exception as error:  # a user's expression can raise anything
+        shown = template if len(template) <= 80 else template[:80] + "…"
+        raise Failure(
+            f"The template {shown!r} failed: {str(error).rstrip('.')}.".replace("?.", "?")
+        ) from error
+
+
+def render(template: str, scope: Mapping[str, Any], landing: Landing) -> str:
+    with _explained(template):
+        parts, length = [], 0
+        for part in _compiled(template, landing).generate(scope):
+            parts.append(part)
+            length += len(part)
+            if length > LONGEST_OUTPUT:
+                raise OverflowError(f"its output is over {LONGEST_OUTPUT >> 20} MB")
+        return "".join(parts)
+
+
+def evaluate(expression: str, scope: Mapping[str, Any]) -> Any:
+    with _explained(expression):
+        return _defined(_environment.compile_expression(expression, undefined_to_none=False)(**scope))
+
+
+@lru_cache(maxsize=512)
+def uses(template: str) -> Uses:
+    try:
+        tree = _environment.parse(template)
+        names = frozenset(meta.find_undeclared_variables(tree))
+    except TemplateSyntaxError as error:
+        raise ValueError(f"the template is not well formed: {error.message}") from None
+    rows = [node for node in tree.find_all(nodes.Name) if node.name == "row" and "row" in names]
+    columns = [
+        node.attr for node in tree.find_all(nodes.Getattr) if node.node in rows and not hasattr({}, node.attr)
+    ] + [
+        str(node.arg.value)
+        for node in tree.find_all(nodes.Getitem)
+        if node.node in rows and isinstance(node.arg, nodes.Const)
+    ]
+    return Uses(names, frozenset(columns) if len(columns) == len(rows) else None)
