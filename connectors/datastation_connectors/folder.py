@@ -72,6 +72,7 @@ class Folder(FileStore[FolderOptions]):
     def write(self, local: Path, path: str) -> None:
         with self._explained("write", path):
             place = self._inside(path)
+            self.context.check()
             _make_folder(place.parent)
             # A hard link would share the spool's owner-only permissions, and miss the folder's group and ACL.
             with local.open("rb") as source, place.open("wb") as target:
