@@ -29,6 +29,10 @@ class Crontab(NamedTuple):
     def every_year(self) -> bool:
         return len(self.years) == len(_EVERY_YEAR)
 
+    @property
+    def every_day(self) -> bool:
+        return len(self.days.pick(opens_on=1, length=31)) == 31
+
     def dates(self, start: date = date.min) -> Iterator[date]:
         """The dates on which it fires, from `start` on."""
         for year in _from(self.years, start.year):

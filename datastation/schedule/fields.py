@@ -90,3 +90,10 @@ def runs(values: tuple[int, ...]) -> list[tuple[int, int]]:
 def as_list(values: tuple[int, ...]) -> str:
     """Ordered values as a field's text: `2-6,9`."""
     return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs(values))
+
+
+def even_step(values: tuple[int, ...], field: Field) -> int | None:
+    """The interval at which two or more values come round without a hitch: 15 for 5,20,35,50."""
+    step, rest = divmod(field.high - field.low + 1, len(values))
+    even = len(values) > 1 and not rest and values == tuple(range(values[0], field.high + 1, step))
+    return step if even else None

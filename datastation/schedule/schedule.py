@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 from datastation.schedule.crontab import parse
 from datastation.schedule.fields import YEAR
-from datastation.schedule.words import describe, surprises
+from datastation.schedule.surprises import surprises
+from datastation.schedule.words import describe
 
 Standing = Literal["active", "draft", "ended"]
 
