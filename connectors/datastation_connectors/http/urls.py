@@ -1,0 +1,45 @@
+"""Web addresses: checking them, joining them, and naming them without what may be secret."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+_PORTS = {"http": 80, "https": 443}
+
+
+def origin(url: str) -> tuple[str, str, int]:
+    """Raises `ValueError` for what is no web address."""
+    try:
+        parts = urlsplit(url)
+        if parts.hostname and url.isprintable() and " " not in parts.netloc:
+            return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
+    except (KeyError, ValueError):
+        pass  # the library's words can quote a password
+    raise ValueError("write a web address such as https://api.example.org/v1")
+
+
+def _plain(url: str) -> str:
+    url = url.strip()
+    if origin(url)[0] not in _PORTS:
+        raise ValueError("a web address starts with https:// or http://")
+    if "@" in urlsplit(url).netloc or "?" in url or "#" in url:
+        raise ValueError("this address cannot hold a user name, a password, '?' or '#'")
+    return url
+
+
+PlainUrl = Annotated[str, AfterValidator(_plain)]
+
+
+def join(base: str, path: str) -> str:
+    """The path is only ever appended, so that nothing in it can change the origin."""
+    path = path.strip().replace("#", "%23")
+    if not path or path.startswith("?"):
+        return base + path
+    return f"{base.rstrip('/')}/{path.lstrip('/')}"
+
+
+def shown(url: str) -> str:
+    """For messages: without user, password and query."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
