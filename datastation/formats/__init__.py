@@ -11,6 +11,13 @@ from datastation.formats.base import Format
 _CLASSES = {
     "csv": "Csv",
     "json": "Json",
+    "jsonl": "JsonLines",
+    "xml": "Xml",
+    "fixed": "FixedWidth",
+    "xlsx": "Xlsx",
+    "parquet": "Parquet",
+    "template": "Template",
+    "form": "Form",
 }
 
 

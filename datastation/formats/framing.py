@@ -20,9 +20,10 @@ from datastation.rows.values import Number
 if TYPE_CHECKING:
     import polars as pl
 
+TOTALS_HELP = "It can show {{ file.rows }}, {{ file.sum.Amount }} and {{ file.sequence }}."
 _SUM = re.compile(r"""\.sum(?:\.(\w+)|\[\s*["'](.+?)["']\s*\])""")
 _NUMBER_OR_BLANK = r"^ *([+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?)? *$"
-_IN_MEMORY = 4 << 20
+IN_MEMORY = 4 << 20
 
 
 def require_column(columns: Columns, name: str, use: str) -> Column:
@@ -70,7 +71,7 @@ class FramedWriter(Writer):
         out: IO[bytes],
         scope: Scope,
         encode: Callable[[pl.DataFrame], bytes],
-        frame: Callable[[Scope], tuple[bytes, bytes]],
+        frame: Callable[[Scope], tuple[bytes, bytes]] = lambda _: (b"", b""),
         *,
         between: bytes = b"",
         empty: bytes = b"",
@@ -85,7 +86,7 @@ class FramedWriter(Writer):
         self._started = False
         self._totals = totals if totals and totals.wanted else None
         if self._totals:
-            self._body = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+            self._body = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         else:
             head, self._tail = frame(scope)
             out.write(head)

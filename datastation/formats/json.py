@@ -20,6 +20,7 @@ from datastation.rows.columns import Columns
 if TYPE_CHECKING:
     import polars as pl
 
+JSON = FileType("application/json", ".json")
 # Stands for the rows while the envelope is rendered. Every value that holds it is escaped.
 _ROWS = Markup("\x00")
 _EXAMPLE = '{"members": {{ rows }}}'
@@ -50,7 +51,7 @@ class Json(Format):
 
     @property
     def plain(self) -> FileType:
-        return FileType("application/json", ".json")
+        return JSON
 
     def templates(self) -> list[str]:
         return [self.envelope] if self.envelope else []

@@ -14,7 +14,7 @@ from datastation.contracts.errors import Failure
 from datastation.contracts.options import option
 from datastation.contracts.templates import TemplateText, render
 from datastation.formats.base import Format, Writer
-from datastation.formats.framing import FramedWriter, Totals
+from datastation.formats.framing import TOTALS_HELP, FramedWriter, Totals
 from datastation.formats.misfits import Rule, column_texts, reasons
 from datastation.rows.columns import Columns
 
@@ -25,7 +25,6 @@ LINE_BREAKS = ("\r", "\n")
 _LINE_ENDS = {"crlf": "\r\n", "lf": "\n", "cr": "\r"}
 # Python's codecs of these names would put a byte order mark before every batch.
 _MARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
-_TOTALS_HELP = "It can show {{ file.rows }}, {{ file.sum.Amount }} and {{ file.sequence }}."
 
 
 class Lines(Format):
@@ -42,10 +41,10 @@ class Lines(Format):
         "crlf", "Line end", "crlf is usual on Windows, lf on Linux.", advanced=True
     )
     header_record: TemplateText | None = option(
-        None, "Header record", f"A line before all others. {_TOTALS_HELP}", advanced=True, multiline=True
+        None, "Header record", f"A line before all others. {TOTALS_HELP}", advanced=True, multiline=True
     )
     trailer_record: TemplateText | None = option(
-        None, "Trailer record", f"A line after the rows. {_TOTALS_HELP}", advanced=True, multiline=True
+        None, "Trailer record", f"A line after the rows. {TOTALS_HELP}", advanced=True, multiline=True
     )
 
     @field_validator("encoding")

@@ -1,0 +1,107 @@
+"""XML: an element a row, and inside it an element a value. A null has no element."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import IO, TYPE_CHECKING, ClassVar, Literal
+
+from pydantic import field_validator
+
+from datastation.contracts.connector import Scope
+from datastation.contracts.options import option
+from datastation.formats.base import FileType, Format, Writer
+from datastation.formats.framing import FramedWriter, joined
+from datastation.formats.misfits import Rule, holding, reasons
+from datastation.rows.columns import Column, Columns
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from datastation.rows.json_text import Tree
+
+XML = FileType("application/xml", ".xml")
+_NOT_IN_XML = [*(chr(code) for code in range(0x20) if chr(code) not in "\t\n\r"), "\ufffe", "\uffff"]
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+# Letters that every edition of XML allows in a name.
+_LETTERS = "A-Za-z_À-ÖØ-öø-ıĴ-ľŁ-ňŊ-žΑ-ΡΣ-ώА-я一-龥"
+_NOT_IN_NAME = re.compile(rf"^[^{_LETTERS}]|[^{_LETTERS}0-9.\-]|_(?=x[0-9A-F]{{4,6}}_)")
+_ESCAPES = {b"&": b"&amp;", b"<": b"&lt;", b">": b"&gt;", b"\r": b"&#13;"}
+# Tags are first written with two characters that no value holds, so a batch is escaped in one pass.
+_OPEN, _CLOSE = "\x01", "\x02"
+_BRACKETS = bytes.maketrans(f"{_OPEN}{_CLOSE}".encode(), b"<>")
+
+
+class Xml(Format):
+    title: ClassVar[str] = "XML"
+
+    type: Literal["xml"] = "xml"
+    root: str = option("rows", "Outer element", "The element around all the rows.")
+    element: str = option("row", "Row element", "The element around each row.")
+
+    @field_validator("root", "element")
+    @classmethod
+    def _valid_name(cls, name: str) -> str:
+        if _element_name(name) != name:
+            raise ValueError("an element's name starts with a letter, and has only letters, digits, . - _")
+        return name
+
+    @property
+    def plain(self) -> FileType:
+        return XML
+
+    def misfits(self, batch: pl.DataFrame, columns: Columns) -> pl.Series | None:
+        return reasons(batch, control_characters(batch, columns))
+
+    def plain_writer(self, out: IO[bytes], columns: Columns, scope: Scope, appending: bool) -> Writer:
+        row = _row(self.element, tuple(columns))
+
+        def encode(batch: pl.DataFrame) -> bytes:
+            data = joined(batch, row)
+            for character, escape in _ESCAPES.items():
+                data = data.replace(character, escape)
+            return data.translate(_BRACKETS)
+
+        return FramedWriter(out, scope, encode, self._frame, empty=self._no_row)
+
+    @property
+    def _no_row(self) -> bytes:
+        return f"<{self.element}/>\n".encode() if self.per_row else b""
+
+    def _frame(self, _: Scope) -> tuple[bytes, bytes]:
+        if self.per_row:
+            return _DECLARATION.encode(), b""
+        return f"{_DECLARATION}<{self.root}>\n".encode(), f"</{self.root}>\n".encode()
+
+
+def control_characters(batch: pl.DataFrame, columns: Columns) -> list[Rule]:
+    return holding(batch, columns, _NOT_IN_XML, "a control character, which XML cannot")
+
+
+def _element_name(name: str) -> str:
+    """As SQL Server and .NET write it: "First Name" is First_x0020_Name."""
+    return _NOT_IN_NAME.sub(lambda found: f"_x{ord(found[0]):04X}_", name) or "_"
+
+
+@lru_cache(maxsize=64)
+def _row(element: str, columns: tuple[Column, ...]) -> pl.Expr:
+    import polars as pl
+
+    from datastation.rows.json_text import nested
+
+    return pl.concat_str(*_elements({element: nested(columns)}), pl.lit("\n"), ignore_nulls=True)
+
+
+def _elements(tree: Tree) -> Iterator[pl.Expr]:
+    import polars as pl
+
+    from datastation.rows.text import named
+
+    for name, member in tree.items():
+        tag = _element_name(name)
+        start, end = pl.lit(f"{_OPEN}{tag}{_CLOSE}"), pl.lit(f"{_OPEN}/{tag}{_CLOSE}")
+        if isinstance(member, Column):
+            yield pl.concat_str(start, named(member.name), end)
+        else:
+            yield from (start, *_elements(member), end)
