@@ -9,3 +9,20 @@ def imis(request):
 
     with ImisSimulator(Association(1200), getattr(request, "param", "ems")) as site:
         yield site
+
+
+@pytest.fixture
+def read_imis(context):
+    """Reads a query through the connector alone, and returns the `Reading` with its `rows` as dicts."""
+    from datastation.contracts.connector import ReadRequest
+    from datastation.demo.imis_simulator import MEMBERS
+    from datastation_connectors.imis import Imis
+
+    def read(site, query=MEMBERS, parameters=None, request=None, **connection):
+        options = Imis.connection_options.model_validate(site.connection | connection)
+        query = Imis.query_options.model_validate({"query": query, "parameters": parameters or {}})
+        with Imis(options, context) as source, source.read(query, request or ReadRequest()) as reading:
+            reading.rows = [row for batch in reading.batches for row in batch.to_dicts()]
+        return reading
+
+    return read

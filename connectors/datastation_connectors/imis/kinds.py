@@ -1,0 +1,84 @@
+"""Settles each column's kind once the whole result is in, and gives its values their final text."""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from datastation.rows.columns import Column, Columns, Kind
+from datastation.rows.text import as_text, named
+from datastation_connectors.imis.pages import Digits
+
+_SECONDS = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d"
+_FRACTION = r"\.\d{1,9}"
+_ZONE = r"Z|[+-]\d\d:\d\d"
+_SECONDS_LENGTH = len("2027-01-02T03:04:05")
+
+# The JSON types that a column of each kind may hold.
+_TYPES: dict[Kind, set[type]] = {
+    Kind.INTEGER: {int},
+    Kind.DECIMAL: {int, Digits},
+    Kind.BOOLEAN: {bool},
+    Kind.JSON: {dict},
+    Kind.DATETIME: {str},
+    Kind.INSTANT: {str},
+    Kind.UUID: {str},
+    Kind.TEXT: {str},
+    Kind.BYTES: {bytes, str},
+    Kind.FLOAT: {int, Digits, str},
+}
+# In the order tried. Never float, which could drop digits.
+_GUESSED = [kind for kind in _TYPES if kind is not Kind.FLOAT]
+_PATTERNS = {
+    Kind.DATETIME: f"{_SECONDS}({_FRACTION})?",
+    Kind.INSTANT: f"{_SECONDS}({_FRACTION})?({_ZONE})",
+    Kind.UUID: "(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})",
+    Kind.FLOAT: r"-?\d+(\.\d+)?([eE][+-]?\d+)?|NaN|-?Infinity",
+}
+
+
+def settle_columns(
+    types: Mapping[str, set[type]], declared: Mapping[str, Kind], batches: Iterable[pl.DataFrame]
+) -> list[Column]:
+    """A declared kind holds if every value fits it. Otherwise the values decide."""
+
+    def fits(name: str, kind: Kind) -> bool:
+        if not types[name] <= _TYPES[kind]:
+            return False
+        return kind not in _PATTERNS or all(
+            batch[name].str.contains(f"^(?:{_PATTERNS[kind]})$").all() for batch in batches
+        )
+
+    def kind_of(name: str) -> Kind:
+        stated = [declared[name]] if name in declared else []
+        candidates = [*stated, *_GUESSED] if types[name] else stated
+        return next((kind for kind in candidates if fits(name, kind)), Kind.TEXT)
+
+    return [Column(name, kind_of(name)) for name in types]
+
+
+def final_text(batch: pl.DataFrame, columns: Columns) -> pl.DataFrame:
+    return as_text(batch.select(_final(named(column.name), column.kind) for column in columns), columns)
+
+
+def _final(values: pl.Expr, kind: Kind) -> pl.Expr:
+    # Dates stay text: no Polars type holds both the year 1 and iMIS's seven digits of a second.
+    seconds = values.str.head(_SECONDS_LENGTH)
+    match kind:
+        case Kind.UUID:
+            return values.str.to_lowercase()
+        case Kind.FLOAT:
+            return values.cast(pl.Float64)
+        case Kind.DATETIME:
+            return seconds + _fraction(values)
+        case Kind.INSTANT:
+            zoned = seconds + values.str.extract(f"({_ZONE})$")
+            moment = zoned.str.to_datetime("%Y-%m-%dT%H:%M:%S%#z", time_unit="ms", strict=False)
+            in_utc = moment.dt.to_string("%Y-%m-%dT%H:%M:%S") + _fraction(values) + "Z"
+            return in_utc.fill_null(values)
+    return values
+
+
+def _fraction(values: pl.Expr) -> pl.Expr:
+    """3, 6 or 9 digits, and none for a whole second."""
+    digits = values.str.slice(_SECONDS_LENGTH).str.extract(f"^({_FRACTION})").str.pad_end(10, "0")
+    return digits.str.replace(r"^\.0+$|(000){1,2}$", "").fill_null("")
