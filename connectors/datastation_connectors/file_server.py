@@ -6,15 +6,14 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace as changed
-from datetime import timedelta
 from pathlib import Path, PurePosixPath
 from secrets import token_hex
 from typing import IO, TypeVar
 
 from datastation.contracts.connector import ConnectionOptions, FileInfo, FileStore
 from datastation.contracts.errors import Failure
-from datastation.contracts.options import REQUIRED, Duration, option
-from datastation.contracts.peers import HostName
+from datastation.contracts.options import REQUIRED, option
+from datastation.contracts.peers import HostName, Timeout, timeout_option
 from datastation.contracts.secrets import redact
 
 _CANNOT_LOOK = (
@@ -47,13 +46,7 @@ class FileServerOptions(ConnectionOptions):
         "is already there may be overwritten.",
         advanced=True,
     )
-    timeout: Duration = option(
-        timedelta(seconds=60),
-        "Time-out",
-        "Give up when the server has been silent this long. A transfer that keeps moving may take longer.",
-        advanced=True,
-        gt=timedelta(0),
-    )
+    timeout: Timeout = timeout_option()
 
 
 class Declined(Exception):
@@ -203,7 +196,7 @@ class FileServer(FileStore[F]):
             self._swap(source, target)
 
     def _swap(self, source: str, target: str) -> None:
-        """For a server that will not rename over a file: the old one is kept until the new one is in place."""
+        """For a server that will not rename over a file: the old one stays until the new is in place."""
         aside = posixpath.join(posixpath.dirname(target), f"{token_hex(8)}.old")
         self._move(target, aside)
         try:

@@ -54,7 +54,7 @@ class Folder(FileStore[FolderOptions]):
         with self._explained("list", folder), suppress(FileNotFoundError):
             root = self._inside(".")
             entries = sorted(self._inside(folder).iterdir())
-            names = [entry.name for entry in entries if _real(entry).is_relative_to(root)]
+            names = [entry.name for entry in entries if entry.is_file() and _real(entry).is_relative_to(root)]
             return [found for name in names if (found := self.stat(str(PurePosixPath(folder, name))))]
         return []
 

@@ -1,14 +1,16 @@
 """Reaching a server over a plain or TLS socket: its name, its certificate, and what can go wrong."""
 
+import re
 import socket
 import ssl
+from datetime import timedelta
 from ipaddress import IPv6Address
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from datastation.contracts.errors import Failure, Transient
-from datastation.contracts.options import option
+from datastation.contracts.options import Duration, option
 
 
 def _host(given: str) -> str:
@@ -24,6 +26,34 @@ def _host(given: str) -> str:
 
 
 HostName = Annotated[str, AfterValidator(_host)]
+
+
+def _web_address(given: str) -> str:
+    address = given.strip().rstrip("/")
+    if not re.fullmatch(r"https?://[^\s@?#]+", address):
+        raise ValueError("write an address such as https://example.org, with no password or query in it")
+    return address
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+
+
+def _not_zero(length: timedelta) -> timedelta:
+    if not length:
+        raise ValueError("a time-out must be greater than zero")
+    return length
+
+
+Timeout = Annotated[Duration, AfterValidator(_not_zero)]
+
+
+def timeout_option() -> Any:
+    return option(
+        timedelta(seconds=60),
+        "Time-out",
+        "Give up when the server has been silent this long. A transfer that keeps moving may take longer.",
+        advanced=True,
+    )
 
 
 def tls_context(private_ca: str | None) -> ssl.SSLContext:

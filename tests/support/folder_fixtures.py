@@ -1,28 +1,11 @@
-"""A partner that collects files from a folder, and what all file partners share."""
+"""A partner that collects files from a folder."""
 
-import csv
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-
-class FilePartner:
-    """A partner whose files lie in `root` on this machine."""
-
-    wrong_credentials = None
-
-    def __init__(self, root, connection):
-        self.root = root
-        self.connection = connection
-        self.step = {"path": "out/members-{{ run.id }}.csv", "format": {"type": "csv"}}
-
-    def rows(self):
-        rows = []
-        for file in sorted(self.root.glob("out/*.csv")):
-            with file.open(newline="", encoding="utf-8") as text:
-                rows += csv.DictReader(text)
-        return rows
+from tests.support.partners import FilePartner
 
 
 class FolderPartner(FilePartner):
@@ -44,3 +27,11 @@ def folder_partner(tmp_path):
     root = Path(tmp_path, "home", "files", "partner").resolve()
     root.mkdir(parents=True)
     return FolderPartner(root, {"type": "folder", "path": str(root)})
+
+
+@pytest.fixture
+def members_file(tmp_path):
+    """A local CSV file of one row, to upload."""
+    file = tmp_path / "members-to-send.csv"
+    file.write_bytes(b"ID,Name\r\n1,Ann\r\n")
+    return file

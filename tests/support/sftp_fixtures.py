@@ -3,43 +3,16 @@
 import getpass
 import os
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
 import pytest
 
-from tests.support.folder_fixtures import FilePartner
-from tests.support.system import free_port, require_program, wait_for_port
+from tests.support.partners import ProgramPartner
+from tests.support.system import free_port, require_program
 
 
-class ProgramPartner(FilePartner):
-    """A partner whose server is a program that forks for each session."""
-
-    def start(self):
-        self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        wait_for_port(self.connection["port"])
-
-    def sessions(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
-
-    def stop(self):
-        for session in self.sessions():
-            with suppress(psutil.NoSuchProcess):
-                session.kill()
-        self.process.kill()
-        self.process.wait()
-
-    @contextmanager
-    def down(self):
-        self.stop()
-        try:
-            yield
-        finally:
-            self.start()
-
-
-def make_key(path, kind="ed25519", passphrase=""):
+def write_key(path, kind="ed25519", passphrase=""):
     """Writes `path` and `path`.pub, and returns the private and the public text."""
     size = ["-b", "2048"] if kind == "rsa" else []
     command = [
@@ -64,25 +37,25 @@ class SshdPartner(ProgramPartner):
         sshd = require_program("sshd")
         if os.getuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)  # sshd will not start as root without it
-        self.folder = folder
+        self.authorized_keys = folder / "user.pub"
         root = folder / "files"
         root.mkdir(parents=True)
-        self.host_keys = {kind: make_key(folder / f"host_{kind}", kind)[1] for kind in host_keys}
+        self.host_keys = {kind: write_key(folder / f"host_{kind}", kind)[1] for kind in host_keys}
         connection = {
             "type": "sftp",
             "host": "127.0.0.1",
             "port": free_port(),
             "username": getpass.getuser(),
-            "private_key": make_key(folder / "user")[0],
+            "private_key": write_key(folder / "user")[0],
             "host_key": self.host_keys[host_keys[0]],
         }
         super().__init__(root, connection)
-        self.wrong_credentials = connection | {"private_key": make_key(folder / "stranger")[0]}
+        self.wrong_credentials = connection | {"private_key": write_key(folder / "stranger")[0]}
         lines = [
             settings,
             f"ListenAddress 127.0.0.1:{connection['port']}",
             *(f"HostKey {folder}/host_{kind}" for kind in host_keys),
-            f"AuthorizedKeysFile {folder}/user.pub",
+            f"AuthorizedKeysFile {self.authorized_keys}",
             "AuthenticationMethods publickey",
             "PidFile none",
             "StrictModes no",
@@ -93,19 +66,15 @@ class SshdPartner(ProgramPartner):
 
 
 @pytest.fixture
+def make_key(tmp_path):
+    return lambda kind, passphrase="": write_key(tmp_path / f"key_{kind}", kind, passphrase)
+
+
+@pytest.fixture
 def start_sshd(tmp_path):
     """Call it with the SFTP requests to deny, more lines of sshd_config, and the kinds of host key."""
-    started = []
-
-    def start(**quirks):
-        partner = SshdPartner(tmp_path / f"sshd{len(started)}", **quirks)
-        partner.start()
-        started.append(partner)
-        return partner
-
-    yield start
-    for partner in started:
-        partner.stop()
+    with ExitStack() as running:
+        yield lambda **quirks: running.enter_context(SshdPartner(tmp_path / "sshd", **quirks).running())
 
 
 @pytest.fixture

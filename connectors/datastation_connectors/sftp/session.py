@@ -93,6 +93,7 @@ class Session:
 
     async def download(self, path: str, into: IO[bytes]) -> None:
         file = await self.client.open(path, "rb")
+        block: bytes
         while block := await file.read(_BYTES_IN_FLIGHT // 2):
             self._heard = time.monotonic()
             into.write(block)
@@ -157,7 +158,7 @@ class Session:
             case asyncssh.PermissionDenied():
                 return SignInRefused(
                     f"{self._server} refused the sign-in of '{self._options.username}'. "
-                    "Check the user name and the password or key."
+                    "Check the user name and the password or key; an old server may need legacy_algorithms."
                 )
             case asyncssh.KeyExchangeFailed() | asyncssh.HostKeyNotVerifiable():
                 return self._mismatch(error.reason)

@@ -71,19 +71,22 @@ def _settings(options: SftpOptions) -> dict[str, Any]:
     }
 
 
-def _private_keys(options: SftpOptions) -> list[asyncssh.SSHKey] | None:
+def _private_keys(options: SftpOptions) -> list[asyncssh.SSHKeyPair] | None:
     if options.private_key is None:
         return None
     text = "\n".join(line.strip() for line in options.private_key.reveal().strip().splitlines())
+    passphrase = options.passphrase.reveal() if options.passphrase else None
     try:
-        return [
-            asyncssh.import_private_key(text.encode(), options.passphrase and options.passphrase.reveal())
-        ]
+        key = asyncssh.import_private_key(text.encode(), passphrase)
     except ValueError as error:
         raise Failure(
             f"The private key for {options.host} cannot be read: {error}. Check passphrase, and that "
             "private_key is the whole text of a private key in OpenSSH or PEM form."
         ) from None
+    modern, older = asyncssh.load_keypairs([key, key])
+    # An old server does not say which RSA signatures it takes, so the key is offered a second time.
+    older.sig_algorithms = (b"ssh-rsa",)
+    return [modern, older] if options.legacy_algorithms and key.get_algorithm() == "ssh-rsa" else [modern]
 
 
 def _host_key_algorithms(trusted: list[Pin], legacy: bool) -> list[str]:

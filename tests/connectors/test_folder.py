@@ -1,0 +1,67 @@
+import errno
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from datastation.contracts.errors import Failure
+from datastation_connectors import folder
+from tests.support.stores import connect
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses links and POSIX permissions")
+
+
+@pytest.fixture
+def store(folder_partner, context):
+    return connect(folder_partner.connection, context)
+
+
+def unsupported(*_):
+    raise OSError(errno.ENOTSUP, "Operation not supported")
+
+
+def test_neither_a_link_nor_a_full_path_leads_out_of_the_folder(store, folder_partner, members_file):
+    (folder_partner.root / "way-out").symlink_to(members_file.parent)
+    (folder_partner.root / "link.csv").symlink_to(members_file)
+    (folder_partner.root / "loop").symlink_to("loop")
+    for path in ("way-out/new.csv", "link.csv", str(members_file)):
+        with pytest.raises(Failure, match="leads out of the folder"):
+            store.write(members_file, path)
+        with pytest.raises(Failure, match="leads out of the folder"):
+            store.read(path, members_file.with_name("copy"))
+    assert store.list("") == []
+
+
+def test_a_folder_outside_the_file_roots_is_refused(context):
+    with pytest.raises(Failure, match="file roots"):
+        connect({"type": "folder", "path": str(context.root.parent)}, context).test()
+
+
+def test_a_delivered_file_is_not_as_private_as_the_spool(store, folder_partner, members_file):
+    members_file.chmod(0o600)
+    before = os.umask(0o027)
+    try:
+        store.write(members_file, "a.csv")
+    finally:
+        os.umask(before)
+    assert (folder_partner.root / "a.csv").stat().st_mode & 0o777 == 0o640
+
+
+def test_a_file_is_copied_where_the_kernel_cannot_do_it(store, folder_partner, members_file, monkeypatch):
+    monkeypatch.setattr(os, "copy_file_range", unsupported, raising=False)
+    store.write(members_file, "a.csv")
+    assert (folder_partner.root / "a.csv").read_bytes() == members_file.read_bytes()
+
+
+@pytest.mark.parametrize("lacking", [(), ("renameat2",), ("renameat2", "hard links")], ids=str)
+def test_of_many_renames_to_one_name_exactly_one_wins(store, folder_partner, monkeypatch, lacking):
+    if "renameat2" in lacking:
+        monkeypatch.setattr(folder, "_linux_rename_no_replace", lambda *_: False)
+    if "hard links" in lacking:
+        monkeypatch.setattr(os, "link", unsupported)
+    for name in "abcdefgh":
+        (folder_partner.root / name).write_text(name)
+    with ThreadPoolExecutor(8) as pool:
+        tries = [pool.submit(store.rename, name, "taken", replace=False) for name in "abcdefgh"]
+    assert [type(one.exception()) for one in tries].count(FileExistsError) == 7
+    assert sorted(file.read_text() for file in folder_partner.root.iterdir()) == list("abcdefgh")
