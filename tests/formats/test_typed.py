@@ -17,8 +17,8 @@ XLSX, PARQUET = {"type": "xlsx"}, {"type": "parquet"}
 
 
 def cells(data):
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
-    return [row[0] for row in book.get_sheet_by_name("Data").to_python()]
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    return [row[0] for row in book.get_sheet_by_name("Data", load_merged_cells=False).to_python()]
 
 
 @pytest.mark.parametrize(
