@@ -1,0 +1,77 @@
+"""Reads a driver that gives Python values, row by row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import polars as pl
+
+from datastation.contracts.connector import Reading, require_distinct
+from datastation.contracts.context import Context
+from datastation.contracts.errors import Failure
+from datastation.rows.columns import Column, Kind
+from datastation.rows.python_values import column_text, common_kind
+from datastation.rows.spool import MEGABYTE, Spool
+from datastation_connectors.sql.faults import explained, query_fault
+
+_FIRST_ROWS = 16
+_MOST_ROWS = 10_000
+_BATCH_BYTES = 2 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class Described:
+    """What is known of a column before its values are seen."""
+
+    name: str
+    kind: Kind = Kind.TEXT  # stands if it holds only nulls
+    interpret: Callable[[Any], object] | None = None  # for each value that is not null
+
+
+@dataclass(frozen=True)
+class Cursor:
+    columns: Sequence[Described]
+    fetch: Callable[[int], Sequence[Sequence[Any]]]
+
+
+@contextmanager
+def read(opened: AbstractContextManager[Cursor], context: Context, limit: int | None) -> Iterator[Reading]:
+    """Only the last row settles a column's kind, so all are put aside first. That also frees locks early."""
+    with Spool(context.scratch) as spool:
+        with explained(context, query_fault), opened as cursor:
+            _check_names([column.name for column in cursor.columns])
+            seen = _drain(cursor, spool, context, inf if limit is None else limit)
+        columns = [
+            Column(column.name, common_kind(kinds or {column.kind}))
+            for column, kinds in zip(cursor.columns, seen, strict=True)
+        ]
+        yield Reading(columns, spool, total=spool.rows if limit is None else None)
+
+
+def _check_names(names: Sequence[str]) -> None:
+    if not names:
+        raise Failure("The query returns no columns. A source is one SELECT statement, and can only read.")
+    if "" in names:
+        raise Failure(f"Column {names.index('') + 1} of the query has no name. Give it an alias.")
+    require_distinct(names)
+
+
+def _drain(cursor: Cursor, spool: Spool, context: Context, limit: float) -> list[set[Kind]]:
+    """Returns the kinds met in each column."""
+    seen: list[set[Kind]] = [set() for _ in cursor.columns]
+    size = _FIRST_ROWS
+    while spool.rows < limit and (rows := cursor.fetch(int(min(size, limit - spool.rows)))):
+        context.check()
+        texts = {}
+        for column, kinds, values in zip(cursor.columns, seen, zip(*rows, strict=True), strict=True):
+            if column.interpret:
+                values = tuple(None if value is None else column.interpret(value) for value in values)
+            texts[column.name], found = column_text(values)
+            kinds.update(found)
+        batch = pl.DataFrame(texts)
+        spool.append(batch)
+        fitting = int(len(rows) * _BATCH_BYTES / (batch.estimated_size() + 1))
+        size = max(1, min(fitting, size * 16, _MOST_ROWS))
+    return seen

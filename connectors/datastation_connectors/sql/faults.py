@@ -1,0 +1,116 @@
+"""Drivers' exceptions as DataStation's errors, and the stopping of a driver that is busy."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from datastation.contracts.context import Context
+from datastation.contracts.errors import DataStationError, Failure, SignInRefused, Stopped, Transient
+from datastation.contracts.secrets import redact
+
+# While connecting, most drivers give no SQLSTATE, or the same one for every cause.
+_SIGN_IN = re.compile(
+    r'authentication failed|no password supplied|role ".*" (does not exist|is not permitted)|pg_hba\.conf'
+    r"|login failed|access denied|ORA-01017",
+    re.IGNORECASE,
+)
+_LASTING = re.compile(
+    r"does not exist|unknown database|invalid|certificate|not support|permission denied|unable to open",
+    re.IGNORECASE,
+)
+_NO_ODBC_DRIVER = re.compile(r"Can't open lib|Data source name not found")
+_PASSING_STATES = ("08", "40", "53300", "55P03", "57P0", "HYT")
+_PASSING = re.compile(
+    r"database is locked|closed the connection|closed unexpectedly|lost connection|terminating connection"
+    r"|could not receive data|SSL SYSCALL|deadlock",
+    re.IGNORECASE,
+)
+_NOISE = re.compile(
+    r"^[A-Z_]+: |\[libpq\] |Failed to [\w ]+: |ERROR: +|FATAL: +|\(SQL\w+\)"
+    r"|(Query was|LINE \d+):.*|\. SQLSTATE: \w+",
+    re.DOTALL,
+)
+
+
+def _original(error: Exception) -> Exception:
+    return getattr(error, "orig", None) or error  # SQLAlchemy's wrapper repeats the SQL and its values
+
+
+def sqlstate(error: Exception) -> str:
+    error = _original(error)
+    first = error.args[0] if len(error.args) == 2 else None  # where pyodbc keeps it
+    return getattr(error, "sqlstate", None) or (first if isinstance(first, str) else "")
+
+
+def reason(error: Exception) -> str:
+    """The database's own words, on one line."""
+    error = _original(error)
+    words = redact(str(error.args[1] if len(error.args) == 2 else error))
+    return " ".join(_NOISE.sub("", words).split())[:400].rstrip(". ")
+
+
+def is_passing(error: Exception) -> bool:
+    state = sqlstate(error)
+    return state.startswith(_PASSING_STATES) or (not state and bool(_PASSING.search(reason(error))))
+
+
+@contextmanager
+def explained(context: Context, explain: Callable[[str, Exception], Failure]) -> Iterator[None]:
+    try:
+        yield
+    except DataStationError:
+        raise
+    except Exception as error:  # any driver may be installed, and each has exceptions of its own
+        context.check()  # a statement that was interrupted fails too
+        raise explain(context.name, error) from error
+
+
+def connect_fault(name: str, error: Exception) -> Failure:
+    said = reason(error)
+    if _NO_ODBC_DRIVER.search(said):
+        return Failure(
+            f"The ODBC driver that connection '{name}' names is not installed ({said}). "
+            "Install it, or correct its name in the URL."
+        )
+    if sqlstate(error).startswith("28") or _SIGN_IN.search(said):
+        return SignInRefused(
+            f"The database of connection '{name}' refused the sign-in ({said}). "
+            "Check the user name and password."
+        )
+    kind = Failure if _LASTING.search(said) or isinstance(error, TypeError | ValueError) else Transient
+    return kind(
+        f"Could not connect to the database of connection '{name}' ({said}). "
+        "Check the URL, and that the server is running."
+    )
+
+
+def query_fault(name: str, error: Exception) -> Failure:
+    if is_passing(error):
+        return Transient(f"The query on connection '{name}' was broken off ({reason(error)}).")
+    return Failure(
+        f"The query on connection '{name}' failed ({reason(error)}). "
+        "Correct it: a source is one SELECT statement, and can only read."
+    )
+
+
+@contextmanager
+def interruptible(context: Context, interrupt: Callable[[], object]) -> Iterator[None]:
+    """Calls `interrupt` from another thread once the run is stopped: a slow query never returns to check."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            try:
+                context.check()
+            except Stopped:
+                with suppress(Exception):  # the statement may have ended just now
+                    interrupt()
+
+    watcher = threading.Thread(target=watch, name="sql-interrupt", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()

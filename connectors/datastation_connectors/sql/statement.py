@@ -1,0 +1,74 @@
+"""A user's query, cut at its `:name` parameters. Quotes and comments are stepped over, never changed."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from datastation.contracts.errors import Failure
+
+_BRACKETS = r"\[[^\]]*\]"
+_BACKTICKS = r"`[^`]*`"
+# Besides '…' and "…", which every database has.
+_QUOTES = {
+    "postgresql": r"[Ee]'(?:[^'\\]|\\.|'')*'|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)",
+    "sqlite": f"{_BRACKETS}|{_BACKTICKS}",
+    "mssql": _BRACKETS,
+    **dict.fromkeys(("mysql", "mariadb"), rf"'(?:[^'\\]|\\.)*'|{_BACKTICKS}|#[^\n]*"),
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`values` has one entry for each gap between `parts`."""
+
+    parts: tuple[str, ...]
+    values: tuple[Any, ...] = ()
+
+    @classmethod
+    def parse(cls, query: str, parameters: Mapping[str, Any], backend: str) -> "Statement":
+        """Drops what follows the last word: semicolons and comments, which cannot go inside brackets."""
+        if "\0" in query or any("\0" in str(value) for value in parameters.values()):
+            raise Failure("The query or one of its parameters holds a NUL character. Take it out.")
+        parts, names, start, end = [], [], 0, 0
+        for token in _tokens(backend).finditer(query):
+            if token["name"] in parameters:
+                parts.append(query[start : token.start()])
+                names.append(token["name"])
+                start = token.end()
+            if not token["filler"]:
+                end = token.end()
+        for name in parameters:
+            if name not in names:
+                raise Failure(
+                    f"The query does not use the parameter '{name}'. "
+                    f"Write :{name}, without quotes, where its value belongs."
+                )
+        return cls((*parts, query[start:end]), tuple(parameters[name] for name in names))
+
+    def sql(self, marker: Callable[[int], str]) -> str:
+        """With `marker(n)` in the place of the nth value, counted from 0."""
+        return "".join(part + marker(n) for n, part in enumerate(self.parts[:-1])) + self.parts[-1]
+
+    def local_values(self, timezone: str | None) -> list[Any]:
+        """Each moment as a clock in that zone shows it, to compare with columns that have no zone."""
+        zone = ZoneInfo(timezone) if timezone else None
+        return [
+            value.astimezone(zone).replace(tzinfo=None) if is_moment(value) else value
+            for value in self.values
+        ]
+
+
+def is_moment(value: object) -> bool:
+    return isinstance(value, datetime) and value.tzinfo is not None
+
+
+def _tokens(backend: str) -> re.Pattern[str]:
+    patterns = [
+        r"(?P<filler>--[^\n]*|/\*.*?\*/|;)",
+        _QUOTES.get(backend),
+        r"""'[^']*'|"[^"]*"|::|:(?P<name>\w+)|\w[\w$]*|\S""",
+    ]
+    return re.compile("|".join(filter(None, patterns)), re.DOTALL)

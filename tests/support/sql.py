@@ -1,0 +1,27 @@
+"""Reads a query through the SQL connector, as the engine does."""
+
+from types import SimpleNamespace
+
+from datastation.contracts.connector import ReadRequest
+from datastation.rows.text import as_text
+from datastation_connectors.sql import Sql
+from datastation_connectors.sql.options import SqlConnection, SqlQuery
+
+
+def connector(connection, context):
+    """`connection` is a URL, or the keys of a connection."""
+    keys = {"url": connection} if isinstance(connection, str) else connection
+    return Sql(SqlConnection.model_validate(keys), context)
+
+
+def read(connection, context, query, request=None, **options):
+    with connector(connection, context).read(
+        SqlQuery(query=query, **options), request or ReadRequest()
+    ) as reading:
+        batches = [as_text(batch, reading.columns) for batch in reading.batches]
+    return SimpleNamespace(
+        names=[column.name for column in reading.columns],
+        kinds=[column.kind for column in reading.columns],
+        rows=[row for batch in batches for row in batch.rows()],
+        batches=len(batches),
+    )
