@@ -1,5 +1,6 @@
 """FTP servers on loopback: vsftpd for its strictness, pyftpdlib for passwords and quirks."""
 
+import secrets
 import threading
 from contextlib import ExitStack
 
@@ -10,7 +11,10 @@ from tests.support.system import free_port, require_program
 
 
 class VsftpdPartner(ProgramPartner):
-    """Anonymous, the one kind of account that vsftpd serves without being root."""
+    """Anonymous, the one kind of account that vsftpd serves without being root.
+
+    It is then not confined to its folder, so it takes only a random password.
+    """
 
     def __init__(self, folder, certificate, security, settings):
         root = folder / "files"
@@ -18,12 +22,17 @@ class VsftpdPartner(ProgramPartner):
         port = free_port()
         connection = {"type": "ftp", "host": "127.0.0.1", "port": port, "security": security}
         super().__init__(root, connection | {"folder": str(root), "ca_certificate": certificate.authority})
+        self.wrong_credentials = self.connection | {"password": "not-the-password"}
+        self.connection["password"] = secrets.token_hex()
+        (folder / "passwords").write_text(self.connection["password"] + "\n")
         switches = """listen run_as_launching_user anonymous_enable write_enable anon_upload_enable
             anon_mkdir_write_enable anon_other_write_enable allow_anon_ssl force_anon_data_ssl
-            force_anon_logins_ssl require_ssl_reuse strict_ssl_read_eof force_dot_files"""
+            force_anon_logins_ssl require_ssl_reuse strict_ssl_read_eof force_dot_files secure_email_list_enable"""
         lines = dict.fromkeys(switches.split(), "YES") | {
             "listen_address": "127.0.0.1",
             "listen_port": port,
+            "email_password_file": folder / "passwords",
+            "delay_failed_login": 0,
             "anon_root": root,
             "anon_world_readable_only": "NO",
             "seccomp_sandbox": "NO",
