@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from concurrent.futures import wait
 from contextlib import suppress
 from threading import Thread
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import asyncssh
 
@@ -93,8 +93,7 @@ class Session:
 
     async def download(self, path: str, into: IO[bytes]) -> None:
         file = await self.client.open(path, "rb")
-        block: bytes
-        while block := await file.read(_BYTES_IN_FLIGHT // 2):
+        while block := cast(bytes, await file.read(_BYTES_IN_FLIGHT // 2)):
             self._heard = time.monotonic()
             into.write(block)
         await file.close()
