@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Node: TypeAlias = dict[str, Any]
 
 _LONGEST = 20_000
-_PLAIN_NAME = re.compile(r"[^\W\d]\w*")
+PLAIN_NAME = re.compile(r"[^\W\d]\w*")
 _QUOTED_CONSTANT = re.compile(r"'((?:[^']|'')*)'")
 _NAME_WITH_NOTE = re.compile(r"\w[\w ]* \(\w[\w ]*\)")  # "Count (paid)" is a heading, not a call
 
@@ -60,7 +60,7 @@ class Expression:
 def check_expression(text: str, *, may_be_column: bool) -> None:
     """Refuses what can be refused before the source's columns are known."""
     text = text.strip()
-    if _PLAIN_NAME.fullmatch(text) and text.lower() not in _CLOCK_WORDS:
+    if PLAIN_NAME.fullmatch(text) and text.lower() not in _CLOCK_WORDS:
         return
     if quoted_constant(text) is not None or (may_be_column and _NAME_WITH_NOTE.fullmatch(text)):
         return
@@ -115,9 +115,9 @@ def connect(timezone: str) -> DuckDBPyConnection:
     return connection
 
 
-def suggestion(name: str, known: list[str]) -> str | None:
+def suggestion(name: str, known: list[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {each.lower(): each for each in known}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[nearest[0]] if nearest else None
 
 
