@@ -75,8 +75,7 @@ def test_a_line_break_in_a_name_or_password_never_becomes_a_command(ftp_partner,
 def test_a_server_that_stops_reading_in_mid_upload_is_given_up(vsftpd_partner, context, tmp_path):
     def freeze_once_data_flows():
         if (vsftpd_partner.root / "a.csv").exists():
-            for session in vsftpd_partner.sessions():
-                session.suspend()
+            vsftpd_partner.signal_sessions("suspend")
 
     with (tmp_path / "large").open("wb") as large:
         large.truncate(100 << 20)

@@ -149,7 +149,7 @@ def test_a_server_that_stalls_or_dies_in_mid_upload_is_given_up_and_tried_afresh
     sftp_partner, context, members_file, signal, told
 ):
     with connect(sftp_partner.connection, context, timeout="2s", renames=False) as store:
-        upload = Interrupting(lambda: getattr(sftp_partner.sessions()[0], signal)())
+        upload = Interrupting(lambda: sftp_partner.signal_sessions(signal))
         with pytest.raises(Transient, match=told) as raised:
             store.write(upload, "out/a.csv")
         assert raised.value.may_have_arrived
@@ -159,7 +159,7 @@ def test_a_server_that_stalls_or_dies_in_mid_upload_is_given_up_and_tried_afresh
 
 def test_cancelling_ends_an_upload_that_hangs(sftp_partner, context):
     def hang_and_cancel():
-        sftp_partner.sessions()[0].suspend()
+        sftp_partner.signal_sessions("suspend")
         context.cancelled = True
 
     with connect(sftp_partner.connection, context, timeout="1h") as store, pytest.raises(Stopped):

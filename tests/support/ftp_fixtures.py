@@ -27,7 +27,8 @@ class VsftpdPartner(ProgramPartner):
         (folder / "passwords").write_text(self.connection["password"] + "\n")
         switches = """listen run_as_launching_user anonymous_enable write_enable anon_upload_enable
             anon_mkdir_write_enable anon_other_write_enable allow_anon_ssl force_anon_data_ssl
-            force_anon_logins_ssl require_ssl_reuse strict_ssl_read_eof force_dot_files secure_email_list_enable"""
+            force_anon_logins_ssl require_ssl_reuse strict_ssl_read_eof force_dot_files
+            secure_email_list_enable"""
         lines = dict.fromkeys(switches.split(), "YES") | {
             "listen_address": "127.0.0.1",
             "listen_port": port,

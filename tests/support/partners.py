@@ -56,12 +56,13 @@ class ProgramPartner(FilePartner):
         self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         wait_for_port(self.connection["port"])
 
-    def sessions(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+    def signal_sessions(self, action):
+        """`action` is "suspend" or "kill". New sessions are still served."""
+        for session in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                getattr(session, action)()
 
     def stop(self):
-        for session in self.sessions():
-            with suppress(psutil.NoSuchProcess):
-                session.kill()
+        self.signal_sessions("kill")
         self.process.kill()
         self.process.wait()
