@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import IO, ClassVar, Literal
+from typing import IO, TYPE_CHECKING, ClassVar, Literal
 
 from datastation.contracts.connector import Scope
 from datastation.formats.base import FileType, Format, Writer
-from datastation.formats.framing import FramedWriter, joined
+from datastation.formats.framing import joined
 from datastation.rows.columns import Columns
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class JsonLines(Format):
@@ -25,7 +27,20 @@ class JsonLines(Format):
         return not self.is_packed
 
     def plain_writer(self, out: IO[bytes], columns: Columns, scope: Scope, appending: bool) -> Writer:
+        return _LinesWriter(out, columns)
+
+
+class _LinesWriter(Writer):
+    def __init__(self, out: IO[bytes], columns: Columns) -> None:
         from datastation.rows.json_text import json_object
 
-        lines = partial(joined, text=json_object(tuple(columns)), between="\n")
-        return FramedWriter(out, scope, lambda batch: lines(batch) + b"\n")
+        self._out = out
+        self._row = json_object(tuple(columns))
+
+    def write(self, batch: pl.DataFrame) -> None:
+        if not batch.is_empty():
+            self._out.write(joined(batch, self._row, "\n"))
+            self._out.write(b"\n")
+
+    def finish(self) -> None:
+        """Nothing follows the last line."""

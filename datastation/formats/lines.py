@@ -113,7 +113,7 @@ class Lines(Format):
             return []
         rules = []
         for name, text in column_texts(batch, columns):
-            if lacking := self._lacking(text.decode()):
+            if not text.isascii() and (lacking := self._lacking(text.decode())):
                 reason = f"'{name}' holds a character that {self.encoding} lacks."
                 rules.append(Rule(named(name).str.contains_any(lacking), reason))
         return rules

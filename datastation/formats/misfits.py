@@ -39,12 +39,21 @@ def column_texts(batch: pl.DataFrame, columns: Columns) -> Iterator[tuple[str, b
     return zip(texts.columns, texts.row(0), strict=True)
 
 
+def columns_holding(batch: pl.DataFrame, columns: Columns, parts: Sequence[str]) -> list[str]:
+    sought = [part.encode() for part in parts]
+    # One byte is found many times faster than several, so the first is looked for first.
+    return [
+        name
+        for name, text in column_texts(batch, columns)
+        if any(part[0] in text and part in text for part in sought)
+    ]
+
+
 def holding(batch: pl.DataFrame, columns: Columns, parts: Sequence[str], why: str) -> list[Rule]:
     """A rule for each column in which one of `parts` occurs."""
     from datastation.rows.text import named
 
     return [
         Rule(named(name).str.contains_any(list(parts)), f"'{name}' holds {why}.")
-        for name, text in column_texts(batch, columns)
-        if any(part.encode() in text for part in parts)
+        for name in columns_holding(batch, columns, parts)
     ]

@@ -20,7 +20,7 @@ from datastation.rows.columns import Columns
 if TYPE_CHECKING:
     import polars as pl
 
-_GZIP_LEVEL = 6
+_GZIP_LEVEL = 3  # nearly three times as fast as the usual 6, for a file a tenth larger
 _PACKED_ENDING = re.compile(r"(\.(zip|pgp|gpg|asc))+$", re.IGNORECASE)
 
 

@@ -13,7 +13,7 @@ from datastation.contracts.connector import Scope
 from datastation.contracts.options import option
 from datastation.formats.base import FileType, Format, Writer
 from datastation.formats.framing import FramedWriter, joined
-from datastation.formats.misfits import Rule, holding, reasons
+from datastation.formats.misfits import Rule, columns_holding, holding, reasons
 from datastation.rows.columns import Column, Columns
 
 if TYPE_CHECKING:
@@ -27,10 +27,9 @@ _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 # Letters that every edition of XML allows in a name.
 _LETTERS = "A-Za-z_À-ÖØ-öø-ıĴ-ľŁ-ňŊ-žΑ-ΡΣ-ώА-я一-龥"
 _NOT_IN_NAME = re.compile(rf"^[^{_LETTERS}]|[^{_LETTERS}0-9.\-]|_(?=x[0-9A-F]{{4,6}}_)")
-_ESCAPES = {b"&": b"&amp;", b"<": b"&lt;", b">": b"&gt;", b"\r": b"&#13;"}
-# Tags are first written with two characters that no value holds, so a batch is escaped in one pass.
-_OPEN, _CLOSE = "\x01", "\x02"
-_BRACKETS = bytes.maketrans(f"{_OPEN}{_CLOSE}".encode(), b"<>")
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
+
+Names = tuple[str, ...]
 
 
 class Xml(Format):
@@ -55,13 +54,10 @@ class Xml(Format):
         return reasons(batch, control_characters(batch, columns))
 
     def plain_writer(self, out: IO[bytes], columns: Columns, scope: Scope, appending: bool) -> Writer:
-        row = _row(self.element, tuple(columns))
-
         def encode(batch: pl.DataFrame) -> bytes:
-            data = joined(batch, row)
-            for character, escape in _ESCAPES.items():
-                data = data.replace(character, escape)
-            return data.translate(_BRACKETS)
+            escaped = tuple(columns_holding(batch, columns, list(_ESCAPES)))
+            nullable = tuple(values.name for values in batch if values.has_nulls())
+            return joined(batch, _row(self.element, tuple(columns), escaped, nullable))
 
         return FramedWriter(out, scope, encode, self._frame, empty=self._no_row)
 
@@ -85,23 +81,28 @@ def _element_name(name: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def _row(element: str, columns: tuple[Column, ...]) -> pl.Expr:
+def _row(element: str, columns: tuple[Column, ...], escaped: Names, nullable: Names) -> pl.Expr:
+    """Only the columns that need it in this batch pay for escaping, or for leaving out nulls."""
     import polars as pl
 
     from datastation.rows.json_text import nested
-
-    return pl.concat_str(*_elements({element: nested(columns)}), pl.lit("\n"), ignore_nulls=True)
-
-
-def _elements(tree: Tree) -> Iterator[pl.Expr]:
-    import polars as pl
-
     from datastation.rows.text import named
 
-    for name, member in tree.items():
-        tag = _element_name(name)
-        start, end = pl.lit(f"{_OPEN}{tag}{_CLOSE}"), pl.lit(f"{_OPEN}/{tag}{_CLOSE}")
-        if isinstance(member, Column):
-            yield pl.concat_str(start, named(member.name), end)
-        else:
-            yield from (start, *_elements(member), end)
+    def pieces(tree: Tree) -> Iterator[str | pl.Expr]:
+        for name, member in tree.items():
+            start, end = f"<{_element_name(name)}>", f"</{_element_name(name)}>"
+            if not isinstance(member, Column):
+                yield from (start, *pieces(member), end)
+                continue
+            text = named(member.name)
+            if member.name in escaped:
+                text = text.str.replace_many(_ESCAPES)
+            if member.name in nullable:
+                yield pl.concat_str(pl.lit(start), text, pl.lit(end))
+            else:
+                yield from (start, text, end)
+
+    parts = [*pieces({element: nested(columns)}), "\n"]
+    return pl.concat_str(
+        (pl.lit(part) if isinstance(part, str) else part for part in parts), ignore_nulls=True
+    )

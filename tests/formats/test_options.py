@@ -81,3 +81,11 @@ def test_reading_the_options_loads_no_heavy_library():
         "print(sorted({'polars', 'jinja2', 'xlsxwriter', 'pysequoia'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_pgp_secrets_are_sealed_when_saved_and_hidden_when_exported():
+    loaded = FORMATS.validate_python({"type": "csv", "pgp": {"signing_key": "key", "passphrase": "word"}})
+    exported = FORMATS.dump_python(loaded, mode="json", exclude_unset=True)
+    saved = FORMATS.dump_python(loaded, mode="json", exclude_unset=True, context={"seal": str.upper})
+    assert exported["pgp"] == {"signing_key": {"stored": True}, "passphrase": {"stored": True}}
+    assert saved["pgp"] == {"signing_key": "KEY", "passphrase": "WORD"}
