@@ -147,6 +147,16 @@ def test_identical_rows_at_the_edge_of_a_page_survive_an_insert(table):
     assert rows.read(lambda offset: rows.insert(0)).ids == [number // 7 for number in range(250)]
 
 
+def test_a_row_that_comes_twice_in_other_places_each_read_is_no_true_duplicate(table):
+    rows = table(400)
+
+    def swap_the_first_row_down(offset):
+        if offset in (50, 300):  # and back again, once its new place has been read
+            rows.swap(0, 200 + rows.reads)
+
+    assert rows.read(swap_the_first_row_down).doubt
+
+
 @pytest.mark.parametrize("has_next", [True, False])
 def test_a_site_that_sends_fewer_rows_than_it_counts_is_doubted(imis, read_imis, has_next):
     page = json_reply({"Items": {"$values": []}, "TotalCount": 500, "HasNext": has_next})

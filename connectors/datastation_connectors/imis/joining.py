@@ -12,6 +12,9 @@ import polars as pl
 
 OVERLAP = 50
 
+# Rows that came on two pages, outside their overlap: each copy's place in the read, and the row.
+Repeats = frozenset[tuple[int, int]]
+
 
 def next_offset(offset: int, size: int) -> int:
     """Steps by what the page held, as the server may have cut it short."""
@@ -36,7 +39,7 @@ class Verdict:
     keep: pl.Series  # false for a row that came a second time only because it moved or was edited
     doubt: str | None
     moved: bool
-    repeats: frozenset[int] = frozenset()  # rows that came on two pages, outside their overlap
+    repeats: Repeats = frozenset()
 
 
 class Joiner:
@@ -79,8 +82,8 @@ class Joiner:
         recent = range(len(self._kept))[-among_last:]
         self._superseded.extend(index for index in recent if self._kept[index] in rows)
 
-    def verdict(self, earlier_repeats: Set[int]) -> Verdict:
-        """`earlier_repeats` are those of the read before this one."""
+    def verdict(self, earlier_repeats: Repeats) -> Verdict:
+        """`earlier_repeats` are those of the last read that had any."""
         kept, total = pl.Series(self._kept, dtype=pl.UInt64), max(self._totals)
         kept.scatter(self._superseded, None)
         keep = kept.is_not_null()
@@ -88,16 +91,25 @@ class Joiner:
         moved = self._moved or not still
         if still and kept.drop_nulls().n_unique() == total:
             return Verdict(keep & kept.is_first_distinct(), None, moved or len(kept) > total)
-        arrivals = pl.Series(self._arrivals, dtype=pl.UInt64)
-        repeats = frozenset(arrivals.filter(arrivals.is_duplicated()))
-        doubt = self._slip
-        if not doubt and still and len(kept) < total:
-            doubt = f"iMIS counted {total:,} rows and sent {len(kept):,}"
+        if self._slip:
+            return Verdict(keep, self._slip, True)
+        if still and len(kept) < total:
+            return Verdict(keep, f"iMIS counted {total:,} rows and sent {len(kept):,}", moved)
         # Either the result holds a row twice, or one changed places with a row that was then missed.
-        # Only the first happens again in the next read.
-        if not doubt and not repeats <= earlier_repeats:
-            doubt = "some rows came on two pages, perhaps in place of others"
-        return Verdict(keep, doubt, moved or doubt is not None, repeats)
+        # Only the first happens again in the next read, and in the same places unless the total moved.
+        repeats = self._repeats(kept)
+        confirmed = repeats <= earlier_repeats if still else _rows(repeats) <= _rows(earlier_repeats)
+        doubt = None if confirmed else "some rows came on two pages, perhaps in place of others"
+        return Verdict(keep, doubt, moved or not confirmed, repeats)
+
+    def _repeats(self, kept: pl.Series) -> Repeats:
+        arrivals = pl.Series(self._arrivals, dtype=pl.UInt64)
+        places = kept.is_in(arrivals.filter(arrivals.is_duplicated()).implode()).arg_true()
+        return frozenset(zip(places, kept.gather(places), strict=True))
+
+
+def _rows(repeats: Repeats) -> set[int]:
+    return {row for _, row in repeats}
 
 
 def _find_last_row(previous: Position, page: Position, overlap: int) -> int | None:

@@ -1,6 +1,6 @@
 """Reads a query to its end into a spool, and again if rows may have been missed."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -11,7 +11,7 @@ from datastation.contracts.errors import Failure
 from datastation.rows.columns import Column, Columns
 from datastation.rows.spool import Spool
 from datastation_connectors.imis.definition import Definition
-from datastation_connectors.imis.joining import Joiner, Position, next_offset
+from datastation_connectors.imis.joining import Joiner, Position, Repeats, next_offset
 from datastation_connectors.imis.kinds import final_text, settle_columns
 from datastation_connectors.imis.pages import Envelope, read_page
 from datastation_connectors.imis.queries import PAGE_SIZE, QueryRunner
@@ -49,7 +49,7 @@ class Result:
         self._add(offset, page)
         self._flush()
 
-    def judge(self, earlier_repeats: Set[int]) -> Set[int]:
+    def judge(self, earlier_repeats: Repeats) -> Repeats:
         """Sets `doubt` and `moved`, and returns the rows that came twice, for judging the next read."""
         verdict = self._joiner.verdict(earlier_repeats)
         self._keep, self.doubt, self.moved = verdict.keep, verdict.doubt, verdict.moved
@@ -88,13 +88,13 @@ class Result:
 
 @contextmanager
 def read_result(runner: QueryRunner, context: Context, limit: int | None) -> Iterator[Result]:
-    repeats: Set[int] = frozenset()
+    repeats: Repeats = frozenset()
     for reads_left in reversed(range(READS)):
         with Spool(context.scratch) as spool:
             result = Result(spool)
             if limit is None:
                 result.read_all(runner)
-                repeats = result.judge(repeats)
+                repeats = result.judge(repeats) or repeats
             else:
                 result.read_start(runner, limit)
             if result.doubt and reads_left:
