@@ -1,6 +1,5 @@
 """E-mail with the rows attached as a file, or with a fixed text."""
 
-import mimetypes
 import re
 from email.message import EmailMessage
 from typing import Literal
@@ -13,16 +12,6 @@ from datastation.contracts.errors import Failure, Refused
 from datastation.contracts.escaping import escape
 from datastation.contracts.options import REQUIRED, option
 from datastation.contracts.templates import TemplateText, is_plain, render, uses
-
-# Where Python's own table has no ending, or not the usual one.
-_ENDINGS = {
-    "application/gzip": ".gz",
-    "application/pgp-encrypted": ".pgp",
-    "application/vnd.apache.parquet": ".parquet",
-    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
-    "application/x-ndjson": ".jsonl",
-    "application/xml": ".xml",
-}
 
 
 class EmailOptions(mail.MailServer, ConnectionOptions):
@@ -75,6 +64,7 @@ class Email(Destination[EmailOptions, EmailStep]):
     connection_options = EmailOptions
     step_options = EmailStep
     default_format = "csv"
+    read_by_people = True
 
     def test(self) -> str:
         mail.check_mail_server(self.connection)
@@ -134,6 +124,4 @@ def _media_type(parcel: Parcel) -> str:
 
 
 def _file_name(step: EmailStep, parcel: Parcel) -> str:
-    kind = _media_type(parcel)
-    ending = _ENDINGS.get(kind) or mimetypes.guess_extension(kind) or ""
-    return escape(render(step.file_name or "{{ job.name }}" + ending, parcel.scope, "file"), "file")
+    return escape(render(step.file_name or "{{ job.name }}" + parcel.extension, parcel.scope, "file"), "file")

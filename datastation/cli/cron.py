@@ -33,6 +33,12 @@ def cron(args: argparse.Namespace) -> int:
 
 
 def _installation_zone() -> str:
-    from datastation.settings import load_settings
+    from datastation.settings import load_settings, machine_zone
 
-    return load_settings().timezone
+    settings = load_settings()
+    if settings.timezone or not (settings.database or (settings.home / "datastation.db").exists()):
+        return settings.timezone or machine_zone()
+    from datastation.cli.common import open_store
+
+    with open_store() as store:
+        return store.timezone()

@@ -51,6 +51,15 @@ class StepOptions(Options):
         """Where on the connection the rows go. A change asks about the hashes."""
         return ""
 
+    @property
+    def has_body(self) -> bool:
+        """False for a call that carries nothing, such as a GET: it sends rows only one at a time."""
+        return True
+
+    def declared_content_type(self) -> str | None:
+        """What the admin says that the body is. It decides how a fixed body's values are escaped."""
+        return None
+
     def templates(self) -> list[str]:
         """The text of each option that is a template. Row values used there are hashed too."""
         return []
@@ -136,6 +145,7 @@ class Parcel:
     body: IO[bytes] | None = None  # read it through `chunks`
     size: int = 0
     content_type: str | None = None
+    extension: str = ""  # of a file that holds the body, such as ".csv.gz"
     columns: Columns = ()
     rows: Iterable[pl.DataFrame] = ()  # as text, in the order sent; can be gone through again
     row_count: int = 0
@@ -160,6 +170,7 @@ class Receipt:
 class Destination(Connector[C], Generic[C, S]):
     step_options: ClassVar[type[StepOptions]]
     default_format: ClassVar[str | None] = "json"  # None: it takes rows, not an encoded body
+    read_by_people: ClassVar[bool] = False  # then no payload may hold a live formula
 
     @property
     def requests_at_once(self) -> int:

@@ -43,7 +43,7 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys_and_choices(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+        if not isinstance(given, dict) or cls.model_config["extra"] == "allow":
             return given
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in given:

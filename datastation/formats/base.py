@@ -87,6 +87,10 @@ class Format(Options):
         """Whether a payload stays valid when more rows are added at its end."""
         return False
 
+    def for_people(self) -> Format:
+        """The same format, safe to open in a spreadsheet."""
+        return self
+
     def templates(self) -> list[str]:
         """The text of each option that is a template."""
         return []

@@ -68,6 +68,16 @@ class Csv(Lines):
     def has_bom(self) -> bool:
         return super().has_bom or (self.excel and self._is_unicode)
 
+    def for_people(self) -> Self:
+        """Unless the admin has said that a program reads it."""
+        if "excel" in self.model_fields_set:
+            return self
+        if self.quoting == "none" or self.templates():
+            raise ValueError(
+                "people may open this file in a spreadsheet; if a program reads it, set excel = false"
+            )
+        return self.model_copy(update={"excel": True})
+
     def rules(self, batch: pl.DataFrame, columns: Columns) -> list[Rule]:
         from datastation.rows.text import named
 

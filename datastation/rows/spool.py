@@ -2,7 +2,9 @@
 
 import tempfile
 import threading
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Self
 
@@ -21,7 +23,8 @@ class Spool:
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
         self._batches: list[pl.DataFrame | tuple[int, int]] = []
-        self.heights: list[int] = []
+        self._starts: list[int] = []
+        self._last_read: tuple[int, pl.DataFrame] | None = None
         self.rows = 0
 
     def append(self, batch: pl.DataFrame) -> int:
@@ -30,7 +33,7 @@ class Spool:
             if self._room > 0:
                 self._room -= int(batch.estimated_size()) + batch.height * batch.width * _VIEW_BYTES
             self._batches.append(batch if self._room > 0 else self._spill(batch))
-            self.heights.append(batch.height)
+            self._starts.append(self.rows)
             self.rows += batch.height
             return len(self._batches) - 1
 
@@ -47,15 +50,37 @@ class Spool:
             return kept
         assert self._file is not None
         with self._lock:
-            self._file.seek(kept[0])
-            data = self._file.read(kept[1])
-        return pl.read_ipc_stream(data)
+            if self._last_read is None or self._last_read[0] != number:
+                self._file.seek(kept[0])
+                self._last_read = number, pl.read_ipc_stream(self._file.read(kept[1]))
+            return self._last_read[1]
+
+    def between(self, start: int, stop: int) -> Iterator[pl.DataFrame]:
+        """The rows from `start` up to `stop`, counted over all batches."""
+        while start < stop:
+            number = bisect_right(self._starts, start) - 1
+            piece = self[number].slice(start - self._starts[number], stop - start)
+            start += piece.height
+            yield piece
+
+    def gather(self, positions: pl.Series) -> Iterator[pl.DataFrame]:
+        """The rows at these ascending positions, a batch at a time."""
+        bounds = positions.search_sorted(pl.Series([*self._starts, self.rows], dtype=positions.dtype))
+        for number, (first, last) in enumerate(pairwise(bounds)):
+            if first < last:
+                batch = self[number]
+                yield (
+                    batch
+                    if last - first == batch.height
+                    else batch[positions[first:last] - self._starts[number]]
+                )
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return (self[number] for number in range(len(self._batches)))
 
     def close(self) -> None:
         self._batches.clear()
+        self._last_read = None
         if self._file is not None:
             self._file.close()
 

@@ -187,6 +187,14 @@ class HttpStep(StepOptions):
     def place(self) -> str:
         return self.path
 
+    @property
+    def has_body(self) -> bool:
+        return self.method.upper() not in ("GET", "HEAD")
+
+    def declared_content_type(self) -> str | None:
+        in_headers = (value for name, value in self.headers.items() if name.lower() == "content-type")
+        return self.content_type or next(in_headers, None)
+
     def templates(self) -> list[str]:
         form = [self.multipart.filename, *self.multipart.fields.values()] if self.multipart else []
         return [self.method, self.path, *self.headers.values(), *form]

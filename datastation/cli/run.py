@@ -1,0 +1,79 @@
+"""`run` and `cancel`."""
+
+import json
+import signal
+import sys
+from argparse import Namespace
+from typing import Any
+
+from datastation.cli.common import EXIT_STATUS, open_store, printable, tell, who
+from datastation.cli.history import print_steps
+from datastation.cli.main import leave
+from datastation.cli.watching import watching
+from datastation.contracts.errors import DefinitionError
+from datastation.operations import runs
+from datastation.operations.history import get_run, summary
+from datastation.store.database import Store
+from datastation.store.queue import RunRequest
+
+_SHOWN_BYTES = 16_000
+
+
+def run(args: Namespace) -> int:
+    if malformed := [given for given in args.input if "=" not in given]:
+        raise DefinitionError(f"Write --input as NAME=VALUE, not '{malformed[0]}'.")
+    request = RunRequest(
+        inputs=dict(given.split("=", 1) for given in args.input), release=args.allow_removals
+    )
+    with open_store() as store:
+        return (_dry_run if args.dry_run else run_here)(store, args.job, request, args.json)
+
+
+def run_here(store: Store, job: str, request: RunRequest, as_json: bool = False) -> int:
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with watching() as listener:
+            finished = runs.run_now(
+                store,
+                job,
+                who(),
+                request,
+                listener,
+                lambda run_id: leave(_report(get_run(store, run_id), as_json)),
+            )
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return _report(finished, as_json)
+
+
+def _dry_run(store: Store, job: str, request: RunRequest, as_json: bool) -> int:
+    from datastation.operations.previews import dry_run
+
+    with watching() as listener:
+        tried = dry_run(store, job, request, listener)
+    for payload in tried.payloads:
+        shown = payload.data[:_SHOWN_BYTES].decode(errors="replace")
+        cut = "\n…" if len(payload.data) > _SHOWN_BYTES else ""
+        text = f"\nFirst payload of {payload.step}: {payload.name}\n\n{shown.rstrip()}{cut}\n"
+        print(printable(text), file=sys.stderr if as_json else sys.stdout)
+    return _report(tried, as_json)
+
+
+def _report(finished: Any, as_json: bool) -> int:
+    if as_json:
+        print(json.dumps(summary(finished)))
+    else:
+        name = f"Run {finished.id}" if finished.id else "Dry run"
+        print(f"{name} of {finished.job}: {finished.status}, {finished.rows_read:,} rows read.")
+        print_steps(finished.steps)
+    return EXIT_STATUS.get(finished.status, 1)
+
+
+def cancel(args: Namespace) -> int:
+    with open_store() as store:
+        for run_id in args.runs:
+            get_run(store, run_id)
+        ended = [run_id for run_id in args.runs if not runs.cancel(store, run_id, who())]
+    for run_id in args.runs:
+        tell(f"Run {run_id} had already ended." if run_id in ended else f"Run {run_id} is cancelled.")
+    return 1 if ended else 0

@@ -1,0 +1,158 @@
+"""A job: an optional source, ordered steps, schedules and alert settings."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, field_serializer, model_validator
+
+from datastation.contracts.options import REQUIRED, Duration, Options, ZoneName, option
+from datastation.contracts.templates import uses
+from datastation.contracts.validation import validated
+from datastation.definitions.alerts import Alerts
+from datastation.definitions.names import ColumnNames, listed
+from datastation.definitions.sources import AnySource
+from datastation.definitions.steps import AnyStep, Step
+
+
+def _crontab(expression: str) -> str:
+    from datastation.schedule import Schedule
+
+    Schedule(expression, "UTC")
+    return expression
+
+
+class Crontab(Options):
+    cron: Annotated[str, AfterValidator(_crontab)] = option(
+        REQUIRED, "Crontab Schedule", "A Quartz crontab, such as 0 0 6 * * ? * for 06:00 each day."
+    )
+    enabled: bool = option(True, "On", "A schedule that is off starts nothing.")
+
+
+def _crontabs(given: object) -> object:
+    items = listed(given)
+    if not isinstance(items, list):
+        return items
+    return [{"cron": item} if isinstance(item, str) else item for item in items]
+
+
+class Delta(Options):
+    keys: ColumnNames = option(REQUIRED, "Key Column Name", "The column, or columns, that tell rows apart.")
+
+
+class Job(Options):
+    app: str = option("", "App", "The project that the job belongs to, for the App Filter.", max_length=100)
+    description: str = option("", "Description", "A note for other admins.", multiline=True)
+    enabled: bool = option(True, "On", "A job that is off is not started by its schedules.")
+    schedule: Annotated[list[Crontab], BeforeValidator(_crontabs)] = option(
+        [], "Crontab Schedule", "One crontab or several. With none, the job runs on demand."
+    )
+    timezone: ZoneName | None = option(
+        None, "Time zone", "Of its schedules and of the times in its templates."
+    )
+    source: AnySource | None = option(
+        None, "Source", "Where the rows come from. Without one, steps send fixed bodies."
+    )
+    delta: Delta | None = option(None, "Delta Hashing", "Send only the rows that are new or have changed.")
+    send_empty: bool = option(
+        False, "Send Empty Dataset", "With no rows to send, still send an empty list or a file with headers."
+    )
+    inputs: dict[str, str | bool | int | float] = option(
+        {}, "Inputs", "Values that a run may be given, with their defaults.", advanced=True
+    )
+    timeout: Duration = option(
+        timedelta(hours=4), "Time-out", "A run that takes longer fails.", advanced=True
+    )
+    keep_history: int = option(
+        180, "Number of History Records to Keep", "Older runs are deleted. Hashes never are.", ge=1, le=500
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = option(
+        "info", "Log level", "The least that a run's log records.", advanced=True
+    )
+    alerts: Alerts | None = option(None, "Alerts", "Without any, errors go to the default recipients.")
+    steps: list[AnyStep] = option([], "Steps", "The deliveries, in order.")
+
+    @field_serializer("schedule")
+    def _as_written(self, crontabs: list[Crontab]) -> object:
+        items = [each.cron if each.enabled else each.model_dump() for each in crontabs]
+        return items[0] if len(items) == 1 and crontabs[0].enabled else items
+
+    def order_of(self, step: Step) -> int:
+        position = [each.name for each in self.steps].index(step.name) + 1
+        return position if step.order is None else step.order
+
+    @property
+    def ordered_steps(self) -> list[Step]:
+        return sorted(self.steps, key=self.order_of)
+
+    @property
+    def connections(self) -> set[str]:
+        return {step.connection for step in self.steps} | ({self.source.connection} if self.source else set())
+
+    def sends_rows(self, step: Step) -> bool:
+        return self.source is not None and step.body is None and (step.has_body or step.per_row)
+
+    def keys_of(self, step: Step) -> list[str]:
+        return step.keys or (self.delta.keys if self.delta else [])
+
+    def hashes(self, step: Step) -> bool:
+        """Whether the step sends only what changed."""
+        return self.sends_rows(step) and (self.delta is not None if step.delta is None else step.delta)
+
+    def sends_empty(self, step: Step) -> bool:
+        return self.send_empty if step.send_empty is None else step.send_empty
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = [step.name for step in self.steps]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two steps are named '{repeated[0]}'; rename one")
+        ordered = self.ordered_steps
+        for first, second in pairwise(ordered):
+            if self.order_of(first) == self.order_of(second):
+                raise ValueError(
+                    f"the steps '{first.name}' and '{second.name}' both have the order "
+                    f"{self.order_of(first)}; give each its own"
+                )
+        if self.delta and not self.source:
+            raise ValueError("`delta` needs a source to hash; add one, or take out `delta`")
+        if self.source and self.source.since and not self.delta:
+            raise ValueError("a changed-since read needs `delta`")
+        for step in self.steps:
+            if problem := self._problem_with(step):
+                raise ValueError(f"the step '{step.name}' {problem}")
+        return self
+
+    def _problem_with(self, step: Step) -> str | None:
+        if not self.sends_rows(step):
+            if about_rows := step.row_options():
+                return f"has no rows to send, so it cannot have `{about_rows[0]}`"
+            return "needs a `body`, as the job has no source" if step.to_files and step.body is None else None
+        if (step.delta or step.collect) and not self.keys_of(step):
+            return "needs `keys`, as the job has no `delta`"
+        if self.hashes(step):
+            # Its one set of hashes cannot stand for several places.
+            return (
+                "sends only changes, so inputs cannot choose where they go"
+                if _placed_by_inputs(step)
+                else None
+            )
+        if self.source and self.source.since:
+            return "sends every row, which a changed-since read does not fetch; give it a job of its own"
+        needing = {
+            "only_new": step.only_new,
+            "removals": step.removals,
+            "first_run": step.first_run == "seed",
+            "in_doubt": step.in_doubt == "ask",
+        }
+        return next((f"has `{name}`, which needs `delta`" for name, used in needing.items() if used), None)
+
+
+def _placed_by_inputs(step: Step) -> bool:
+
+    return "inputs" in uses(step.place()).names
+
+
+def parse_job(name: str, document: Any, connection_types: Mapping[str, str]) -> Job:
+    return validated(Job, document, ("jobs", name), context=connection_types)

@@ -1,0 +1,46 @@
+"""The context that the engine gives a connector."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from datastation.contracts.connector import ConnectionOptions, Connector
+from datastation.contracts.context import Log
+from datastation.contracts.registry import connector_class
+from datastation.engine.stopping import StopSignal
+from datastation.store import sharing
+from datastation.store.database import Store
+
+
+@dataclass(frozen=True)
+class StoreContext:
+    store: Store
+    name: str
+    log: Log
+    scratch: Path
+    stop: StopSignal
+
+    def open(self, connection: ConnectionOptions) -> Connector[Any]:
+        return connector_class(connection.type)(connection, self)
+
+    def check(self) -> None:
+        self.stop.check()
+
+    def sleep(self, seconds: float) -> None:
+        self.stop.sleep(seconds)
+
+    def local_path(self, path: str) -> Path:
+        return self.store.settings.local_path(path)
+
+    def recall(self, key: str) -> Any:
+        return sharing.recall(self.store, key)
+
+    def remember(self, key: str, value: Any) -> None:
+        sharing.remember(self.store, key, value)
+
+    def lock(self, key: str) -> AbstractContextManager[None]:
+        return sharing.lock(self.store, key, self.sleep)
+
+    def throttle(self, per_second: float) -> None:
+        self.sleep(sharing.take_turn(self.store, self.name, 1 / per_second))

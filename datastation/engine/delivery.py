@@ -1,0 +1,63 @@
+"""What sending to files and sending requests have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from datastation.definitions.steps import Step
+from datastation.engine.outbox import Load, Outbox
+from datastation.engine.rejects import Rejects
+from datastation.engine.run import Run
+from datastation.ledger.recorder import Outcome, Recorder
+
+
+class Delivery(ABC):
+    def __init__(self, run: Run, step: Step, recorder: Recorder | None, rejects: Rejects) -> None:
+        self.run, self.step, self.recorder, self.rejects = run, step, recorder, rejects
+        self.result = run.results[step.name]
+        self.ledger = run.ledgers[step.name]
+        self.log = run.journal.log(step.name)
+        self.scope = run.scope()
+        self.asks = step.in_doubt == "ask"
+        self.may_have_delivered = False
+        self.total: int | None = None  # of rows to send, for the progress bar
+
+    @abstractmethod
+    def send(self, outbox: Outbox) -> None:
+        """An empty outbox is one empty payload, or the step's fixed body."""
+
+    @abstractmethod
+    def preview(self, outbox: Outbox) -> None:
+        """Keeps the first payload in the journal, and sends nothing."""
+
+    def mark(self, load: Load, **facts: Any) -> None:
+        """To be called before a load leaves. Later notices are due from here on, even after a crash."""
+        facts["delivered"] = self.run.id
+        if self.recorder and len(load):
+            self.recorder.mark(load.entries(), **facts)
+        else:
+            self.ledger.remember(**facts)
+
+    def settle(self, load: Load, outcome: Outcome) -> None:
+        if self.recorder and len(load):
+            self.recorder.settle(load.entries(), outcome)
+        if outcome is Outcome.ACCEPTED:
+            self.count_accepted(load)
+
+    def count_accepted(self, load: Load) -> None:
+        self.may_have_delivered = True
+        self.result.removed += load.removals
+        self.result.sent += len(load) - load.removals
+        self.run.journal.advance(self.step.name, self.result.sent + self.result.removed, self.total)
+
+    def flush(self, **facts: Any) -> None:
+        if self.recorder:
+            self.recorder.flush(**facts)
+        else:
+            self.ledger.remember(**facts)
+
+    def mark_late(self, loads: Iterable[Load]) -> None:
+        """All that a run may still do once it has lost its claim."""
+        for load in loads:
+            for entries in load.entries():
+                self.ledger.mark_late(entries)

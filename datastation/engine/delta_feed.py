@@ -1,0 +1,117 @@
+"""The feed of a step that sends only what changed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import polars as pl
+
+from datastation.definitions.steps import Step
+from datastation.engine.feeds import Feed
+from datastation.engine.folding import CONFLICT
+from datastation.engine.outbox import Outbox
+from datastation.engine.removal_shape import RemovalShape
+from datastation.engine.run import Run
+from datastation.engine.shape import ENTRY, FAULT, KEY
+from datastation.ledger.compare import Comparison, Policy
+from datastation.ledger.entries import SCHEMA, no_entries, with_entries
+from datastation.ledger.recorder import Outcome, Recorder
+from datastation.rows.columns import Columns
+from datastation.rows.spool import Spool
+
+_BLANK = "Its key is blank."
+_CHANGE = pl.when(pl.col(ENTRY).struct["hash"].is_null()).then(pl.lit("added")).otherwise(pl.lit("changed"))
+_NO_VALUES = bytes(16)  # the hash of a key that was seeded while the source lacked it
+
+
+class DeltaFeed(Feed):
+    needs_source = True
+
+    def __init__(self, run: Run, step: Step, columns: Columns, source: Spool) -> None:
+        super().__init__(run, step, columns, source)
+        self.comparison = run.cleanup.enter_context(closing(Comparison(run.scratch)))
+        self.recorder = None if run.dry else Recorder(self.ledger, run.id)
+        self.keys_unknown = False  # a key's own expression failed, so its old key only seems to be gone
+        self._removal_shape = RemovalShape(self.shape) if step.removals else None
+
+    def take(self, batch: pl.DataFrame, positions: pl.Series) -> None:
+        batch = batch.with_columns(positions.alias(ENTRY))
+        shaped = self.shape.apply(batch, "changed")
+        seen = pl.DataFrame(
+            {"key": shaped[KEY], "new": self.shape.hashes(batch, shaped), "row": shaped[ENTRY]}
+        )
+        if FAULT in shaped and (failed := shaped[FAULT].is_not_null()).any():
+            self.rejects.add(shaped.filter(failed), shaped[FAULT].drop_nulls())
+            self.keys_unknown |= bool(self.shape.field_keys) and shaped[KEY].filter(failed).has_nulls()
+            seen = seen.with_columns(new=pl.when(~failed).then("new"))
+            shaped = shaped.filter(~failed)
+        if seen["key"].has_nulls():
+            self.rejects.add(shaped.filter(pl.col(KEY).is_null()), _BLANK)
+            seen = seen.drop_nulls("key")
+        self.comparison.see(seen)
+
+    def compare(self, policy: Policy) -> None:
+        if self.recorder:
+            self.ledger.absorb_late()
+            self.ledger.grow(self.comparison.seen)
+        self.comparison.against(self.ledger, policy)
+        if self.recorder and self.comparison.has_notes:
+            self.ledger.record(self.comparison.notes())
+        for batch in self.source.gather(self.comparison.conflicts.sort()):
+            self.rejects.add(self.shape.apply(batch, "changed"), CONFLICT)
+
+    def seed(self, only: list[str] | None) -> int:
+        """Records the due rows as sent, or just these keys, and returns how many."""
+        wanted = pl.DataFrame({"key": only or []}, schema={"key": pl.String}).unique()
+        seeded, found = 0, [wanted.clear()]
+        for entries in self.comparison.rows.at(0):
+            due = entries if only is None else entries.join(wanted, on="key", how="semi")
+            found.append(due.select("key").head(0 if only is None else due.height))
+            seeded += due.height
+            if self.recorder:
+                self.recorder.seed([due])
+        known = pl.concat([no_entries(), *self.ledger.find(only or [])]).select("key")
+        strangers = wanted.join(pl.concat([known, *found]), on="key", how="anti")
+        if self.recorder:
+            self.recorder.seed([with_entries(strangers, no_entries()).with_columns(new=pl.lit(_NO_VALUES))])
+        return seeded + strangers.height
+
+    def outboxes(self) -> Iterator[Outbox]:
+        """Removals first, and then rows, each by fewest failed tries."""
+        shared: Outbox | None = None
+        if shape := self._removal_shape:
+            inline = shape.step is self.step and self.step.row_format is not None
+            for tries in self.comparison.removals.levels():
+                outbox = self.new_outbox(shape.step, shape.columns, shape.visible, tries)
+                self._fill(outbox, map(shape.apply, self.comparison.removals.at(tries)))
+                outbox.removals = outbox.count
+                if inline and tries == 0:
+                    shared = outbox
+                else:
+                    yield outbox
+        for tries in sorted({0, *self.comparison.rows.levels()}):
+            if tries or shared is None:
+                shared = self.new_outbox(self.step, self.shape.columns, self.shape.visible, tries)
+            self._fill(shared, self.in_order(self._due_rows(tries)))
+            yield shared
+
+    def _fill(self, outbox: Outbox, batches: Iterable[pl.DataFrame]) -> None:
+        for batch in batches:
+            self.run.stop.check()
+            outbox.add(self.sendable(batch, outbox))
+
+    def _due_rows(self, tries: int) -> Iterator[pl.DataFrame]:
+        for entries in self.comparison.rows.at(tries):
+            done = 0
+            for batch in self.source.gather(entries["row"]):
+                own = entries.slice(done, batch.height).select(*SCHEMA, "new", "row")
+                done += batch.height
+                rows = self.shape.apply(batch.with_columns(own.to_struct(ENTRY)), _CHANGE, keyed=False)
+                yield rows.with_columns(pl.col(ENTRY).struct["key"].alias(KEY))
+
+    def reject(self, rows: pl.DataFrame, reasons: pl.Series) -> None:
+        """The ledger learns of it too, so that a person can dismiss the row."""
+        super().reject(rows, reasons)
+        if self.recorder:
+            entries = [rows[ENTRY].struct.unnest()]
+            self.recorder.mark(entries)
+            self.recorder.settle(entries, Outcome.REJECTED)

@@ -1,0 +1,31 @@
+"""The name and number of a step's next file."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from datastation.contracts.connector import Scope
+from datastation.contracts.errors import Failure
+from datastation.contracts.templates import render
+from datastation.definitions.steps import Step
+from datastation.ledger.ledger import Ledger
+
+
+def file_path(template: str, scope: Scope) -> str:
+    path = render(template, scope, "file").replace("\\", "/")
+    rooted_by_a_value = path.startswith("/") and not template.startswith(("/", "\\"))
+    if ".." in path.split("/") or rooted_by_a_value:
+        raise Failure(f"The path '{path}' leads out of the connection's folder. Write one that stays inside.")
+    if path.rpartition("/")[2] in ("", "."):
+        raise Failure(f"The path '{path}' names no file. End it with a file's name, such as members.csv.")
+    return str(PurePosixPath(path))
+
+
+def file_scope(step: Step, scope: Scope, ledger: Ledger, part: int) -> dict[str, Any]:
+    """Adds `file`. Its `sequence` is used up only by a delivery, so the numbers have no gaps."""
+    file: dict[str, Any] = {"sequence": ledger.memory.get("sequence", 0) + 1, "part": part}
+    if step.to_files:
+        file["path"] = file_path(step.place(), {**scope, "file": file})
+        file["name"] = PurePosixPath(file["path"]).name
+    else:
+        file["name"] = step.name + (step.row_format.extension if step.row_format else "")
+    return {**scope, "file": file}

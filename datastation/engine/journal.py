@@ -1,0 +1,141 @@
+"""What a run tells as it goes: its log, its progress, and copies of what it sent or rejected."""
+
+import threading
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO, Any
+
+from sqlalchemy import Connection, Table
+
+from datastation.contracts.secrets import redact
+from datastation.store import tables
+
+LEVELS = ("debug", "info", "warning", "error")
+MOST_LINES = 10_000
+LONGEST_LINE = 4000
+KEPT_BYTES, KEPT_PAYLOADS = 8 << 20, 20  # for each step of a run
+
+
+@dataclass(frozen=True)
+class Progress:
+    activity: str
+    done: int
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Listener:
+    """For a caller that shows the run as it goes."""
+
+    on_line: Callable[[str, str | None, str], None] = lambda level, step, message: None
+    on_progress: Callable[[Progress], None] = lambda progress: None
+
+
+class Journal:
+    """Gathers from any thread; `save` writes what is new."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.level = "info"
+        self.progress: Progress | None = None
+        self._listener = listener
+        self._lock = threading.Lock()
+        self._lines = 0
+        self._kept_bytes: Counter[str] = Counter()
+        self._kept_payloads: Counter[str] = Counter()
+        self._unsaved: dict[Table, list[dict[str, Any]]] = {}
+
+    def log(self, step: str | None = None) -> "StepLog":
+        return StepLog(self, step)
+
+    def line(self, level: str, step: str | None, message: str) -> None:
+        if LEVELS.index(level) < LEVELS.index(self.level):
+            return
+        self._lines += 1
+        if self._lines >= MOST_LINES and level != "error":
+            if self._lines > MOST_LINES:
+                return
+            level, message = "warning", f"The log has {MOST_LINES:,} lines; only errors follow."
+        message = _storable(message)[:LONGEST_LINE]
+        self._listener.on_line(level, step, message)
+        self._add(tables.log_lines, time=time.time(), step=step, level=level, message=message)
+
+    def advance(self, activity: str, done: int, total: int | None = None) -> None:
+        self.progress = Progress(activity, done, total)
+        self._listener.on_progress(self.progress)
+
+    def has_room_for(self, step: str, size: int) -> bool:
+        return self._kept_payloads[step] < KEPT_PAYLOADS and self._kept_bytes[step] + size <= KEPT_BYTES
+
+    def keep_payload(self, step: str, name: str, content_type: str | None, body: IO[bytes] | None) -> None:
+        """The caller has asked `has_room_for`."""
+        data = b""
+        if body is not None:
+            body.seek(0)
+            data = body.read(KEPT_BYTES)
+        self._kept_payloads[step] += 1
+        self._kept_bytes[step] += len(data)
+        self._add(
+            tables.payloads,
+            created=time.time(),
+            step=step,
+            name=_storable(name),
+            content_type=content_type or "",
+            size=len(data),
+            data=zlib.compress(data, 1),
+        )
+
+    def keep_rejection(
+        self, step: str, key: list[str | None], label: str, reason: str, row: dict[str, Any]
+    ) -> None:
+        self._add(
+            tables.rejections,
+            created=time.time(),
+            step=step,
+            key=key,
+            label=label.replace("\0", "\ufffd"),
+            reason=_storable(reason)[:LONGEST_LINE],
+            row=row,
+        )
+
+    def _add(self, table: Table, **values: Any) -> None:
+        with self._lock:
+            self._unsaved.setdefault(table, []).append(values)
+
+    def unsaved(self, table: Table) -> list[dict[str, Any]]:
+        return self._unsaved.get(table, [])
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unsaved)
+
+    def save(self, db: Connection, run_id: int) -> None:
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved, {}
+        for table, rows in unsaved.items():
+            db.execute(table.insert().values(run_id=run_id), rows)
+
+
+def _storable(text: str) -> str:
+    """Without secrets, and without the NUL that PostgreSQL's text cannot hold."""
+    return redact(text).replace("\0", "\ufffd")
+
+
+@dataclass(frozen=True)
+class StepLog:
+    journal: Journal
+    step: str | None
+
+    def debug(self, message: str, /) -> None:
+        self.journal.line("debug", self.step, message)
+
+    def info(self, message: str, /) -> None:
+        self.journal.line("info", self.step, message)
+
+    def warning(self, message: str, /) -> None:
+        self.journal.line("warning", self.step, message)
+
+    def error(self, message: str, /) -> None:
+        self.journal.line("error", self.step, message)

@@ -1,0 +1,89 @@
+"""Rows that are ready to go, and the stretches of them that one request or file carries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from datastation.contracts.connector import Scope
+from datastation.definitions.steps import Step
+from datastation.engine.shape import ENTRY, KEY, ROW
+from datastation.rows.columns import Columns
+from datastation.rows.spool import Spool
+from datastation.rows.values import template_rows
+
+
+@dataclass
+class Outbox:
+    step: Step
+    columns: Columns
+    visible: Columns
+    rows: Spool
+    entries: Spool  # the rows' ledger entries, where the step hashes
+    tries: int = 0  # how often its rows have failed
+    removals: int = 0  # they come first
+    encoded: Path | None = None  # the whole file, where it was written during the read
+    count: int = 0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        if batch.height:
+            own = [name for name in (KEY, ROW) if name in batch]
+            self.rows.append(batch[[*(column.name for column in self.visible), *own]])
+            if ENTRY in batch:
+                self.entries.append(batch[ENTRY].struct.unnest())
+            self.count += batch.height
+
+    def whole(self) -> "Load":
+        return Load(self, 0, self.count)
+
+    def close(self) -> None:
+        self.rows.close()
+        self.entries.close()
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    outbox: Outbox
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        """Its rows, with only the columns that are sent."""
+        names = [column.name for column in self.outbox.columns]
+        return (batch[names] for batch in self.batches())
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        return self.outbox.rows.between(self.start, self.stop)
+
+    def entries(self) -> Iterator[pl.DataFrame]:
+        return self.outbox.entries.between(self.start, min(self.stop, self.outbox.entries.rows))
+
+    @property
+    def removals(self) -> int:
+        return max(min(self.stop, self.outbox.removals) - self.start, 0)
+
+    def part(self, start: int, stop: int) -> "Load":
+        return Load(self.outbox, self.start + start, min(self.start + stop, self.stop))
+
+    def split(self, rows: int | None) -> Iterator["Load"]:
+        """An empty load stays one load: it is the empty payload."""
+        size = rows or len(self) or 1
+        return (self.part(start, start + size) for start in range(0, len(self) or 1, size))
+
+    def scope(self, outer: Scope) -> Scope:
+        if not (self.outbox.step.per_row and len(self) == 1):
+            return outer
+        return {**outer, "row": next(template_rows(next(self.batches()), self.outbox.visible))}
+
+    def encode(self, out: IO[bytes], scope: Scope, *, appending: bool = False) -> None:
+        row_format = self.outbox.step.row_format
+        assert row_format
+        writer = row_format.writer(out, self.outbox.columns, scope, appending=appending)
+        for batch in self:
+            writer.write(batch)
+        writer.finish()

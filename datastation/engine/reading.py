@@ -1,0 +1,118 @@
+"""Reads the source to its end, while a second thread hashes or encodes each batch for every step."""
+
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from datastation.contracts.connector import FileStore, Reading, ReadRequest, Source
+from datastation.contracts.retry import with_retries
+from datastation.definitions.steps import Step
+from datastation.engine.delta_feed import DeltaFeed
+from datastation.engine.feeds import Feed, FullFeed
+from datastation.engine.file_names import file_path
+from datastation.engine.results import counted
+from datastation.engine.run import Run
+from datastation.engine.shape import ROW, require_column
+from datastation.engine.since import ChangedSince
+from datastation.rows.columns import Columns
+from datastation.rows.text import as_text
+
+_BATCHES_AHEAD = 2
+
+
+@dataclass
+class SourceRead:
+    # A step whose feed failed has the error instead, to fail with when its turn comes.
+    feeds: dict[str, Feed | Exception] = field(default_factory=dict)
+    doubt: str | None = None
+    moved: bool = False
+    since: ChangedSince | None = None
+
+
+@contextmanager
+def open_source(run: Run, request: ReadRequest) -> Iterator[Reading]:
+    source = run.job.source
+    assert source
+    with run.connect(source.connection) as connector:
+        if isinstance(connector, Source):
+            with connector.read(source, request) as reading:
+                yield reading
+            return
+        from datastation.formats.reading import FileQuery, read_file
+
+        assert isinstance(connector, FileStore) and isinstance(source, FileQuery)
+        path, local = file_path(source.path, request.scope), run.scratch / uuid.uuid4().hex
+        with_retries(lambda: connector.read(path, local), connector.context, connector.connection.attempts)
+        with read_file(local, path, source, run.scratch, request.limit) as reading:
+            yield reading
+
+
+def read_source(run: Run, steps: list[Step]) -> SourceRead:
+    assert run.job.source
+    log, read = run.journal.log(), SourceRead()
+    parameters = {}
+    if since := run.job.source.since:
+        read.since = ChangedSince(run, since)
+        parameters[since.parameter] = read.since.start
+        log.info(
+            f"Reading what changed since {read.since.start}." if read.since.start else "Reading all rows."
+        )
+    with open_source(run, ReadRequest(run.scope(), parameters, run.row_limit)) as reading:
+        intake = _Intake(run, read, reading.columns, steps)
+        worker = ThreadPoolExecutor(1)
+        try:
+            waiting: deque[Future[None]] = deque()
+            for batch in reading.batches:
+                run.stop.check()
+                waiting.append(worker.submit(intake.take, batch, run.rows_read))
+                run.rows_read += batch.height
+                run.journal.advance("reading", run.rows_read, reading.total)
+                if len(waiting) > _BATCHES_AHEAD:
+                    waiting.popleft().result()
+            for future in waiting:
+                future.result()
+        finally:
+            worker.shutdown(cancel_futures=True)
+        read.doubt, read.moved = reading.doubt, reading.moved
+    log.info(f"Read {counted(run.rows_read, 'row')}.")
+    return read
+
+
+class _Intake:
+    def __init__(self, run: Run, read: SourceRead, columns: Columns, steps: list[Step]) -> None:
+        self._read, self._columns = read, columns
+        self._spool = run.spool()
+        for key in run.job.delta.keys if run.job.delta else ():
+            require_column(columns, key, "key column")
+        if read.since:
+            read.since.expect(columns)
+        for step in steps:
+            with self._failing_only(step.name):
+                read.feeds[step.name] = (DeltaFeed if run.job.hashes(step) else FullFeed)(
+                    run, step, columns, self._spool
+                )
+
+    @contextmanager
+    def _failing_only(self, step: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._read.feeds[step] = error
+
+    def take(self, batch: pl.DataFrame, first_row: int) -> None:
+        if batch.is_empty():
+            return
+        batch = as_text(batch, self._columns).with_row_index(ROW, first_row)
+        feeds = [feed for feed in self._read.feeds.values() if isinstance(feed, Feed)]
+        if any(feed.needs_source for feed in feeds):
+            self._spool.append(batch)
+        if self._read.since:
+            self._read.since.offer(batch)
+        for feed in feeds:
+            with self._failing_only(feed.step.name):
+                feed.offer(batch)

@@ -1,0 +1,47 @@
+"""The rows that one step could not deliver: counted, named in the log, and kept for people."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from datastation.contracts.secrets import redact
+from datastation.engine.journal import Journal
+from datastation.engine.results import counted
+from datastation.engine.shape import ENTRY, FAULT, KEY, ROW
+from datastation.ledger.hashing import key_parts
+
+MOST_KEPT, _MOST_LOGGED, _MOST_SUMMED = 10_000, 20, 3
+
+
+class Rejects:
+    def __init__(self) -> None:
+        self.count = 0
+        self._kept: list[tuple[list[str | None], str, str, dict[str, Any]]] = []
+
+    def add(self, rows: pl.DataFrame, reasons: str | Sequence[str] | pl.Series) -> None:
+        self.count += rows.height
+        for position, row in enumerate(rows.head(max(MOST_KEPT - len(self._kept), 0)).iter_rows(named=True)):
+            key, number = row.pop(KEY, None), row.pop(ROW, None)
+            parts = key_parts(key) if key else []
+            label = ", ".join(part or "" for part in parts) if parts else f"row {number + 1}"
+            reason = reasons if isinstance(reasons, str) else reasons[position]
+            self._kept.append(
+                (parts, label, reason, {k: v for k, v in row.items() if k not in (FAULT, ENTRY)})
+            )
+
+    def summary(self) -> str:
+        named = "; ".join(
+            f"{label}: {redact(reason)[:300]}" for _, label, reason, _ in self._kept[:_MOST_SUMMED]
+        )
+        more = " …" if self.count > _MOST_SUMMED else ""
+        return f"{counted(self.count, 'row')} rejected. {named}{more}"
+
+    def report(self, journal: Journal, step: str) -> None:
+        log = journal.log(step)
+        for _, label, reason, _ in self._kept[:_MOST_LOGGED]:
+            log.warning(f"Rejected {label}: {reason}")
+        if self.count > _MOST_LOGGED:
+            log.warning(f"{counted(self.count - _MOST_LOGGED, 'more row')} rejected.")
+        for kept in self._kept:
+            journal.keep_rejection(step, *kept)

@@ -1,0 +1,286 @@
+"""Sends rows to a destination that takes requests, and records each answer."""
+
+import uuid
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from io import BytesIO
+from itertools import groupby
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+from datastation.contracts.connector import Destination, Parcel, Receipt
+from datastation.contracts.errors import Failure, Refused
+from datastation.contracts.retry import with_retries
+from datastation.definitions.steps import Step
+from datastation.engine.bodies import fixed_body
+from datastation.engine.delivery import Delivery
+from datastation.engine.file_names import file_scope
+from datastation.engine.journal import KEPT_BYTES
+from datastation.engine.outbox import Load, Outbox
+from datastation.engine.rejects import Rejects
+from datastation.engine.run import Run
+from datastation.ledger.recorder import Outcome, Recorder
+from datastation.store.claims import ClaimLost
+
+_MARKED_AHEAD = 100  # requests, so that marking is not a write for each
+_MOST_MARKED_ROWS = 100_000
+_PATIENCE = 50  # refusals in a row, after which rows that failed in earlier runs wait for the next
+_NOT_TRIED = "It was rejected before, and was not tried in this run as the destination kept refusing rows."
+_TICK_SECONDS = 0.1
+_ROWS_WITHOUT_FORMAT = 5000
+
+
+class RequestDelivery(Delivery):
+    def __init__(
+        self,
+        run: Run,
+        step: Step,
+        recorder: Recorder | None,
+        rejects: Rejects,
+        destination: Destination[Any, Any],
+        keys: Sequence[str],
+    ) -> None:
+        super().__init__(run, step, recorder, rejects)
+        self._destination, self._keys = destination, keys
+        self._numbered = "file" in step.names_used
+        self._width = 1 if self._numbered else destination.requests_at_once
+        self._splits = 0  # since the last acceptance
+        self._refusals = 0
+        self._flying: dict[Future[Receipt], tuple[Load, Parcel]] = {}
+        self._pieces: deque[Load] = deque()  # of split loads, which go before new ones
+        self._marked = self._taken = 0  # rows of the present outbox
+
+    def preview(self, outbox: Outbox) -> None:
+        load = next(self._loads(outbox))
+        parcel = self._parcel(load)
+        while smaller := self._within_bytes(load, parcel):
+            load = smaller[0]
+            parcel = self._parcel(load)
+        self._keep(load, parcel)
+
+    def send(self, outbox: Outbox) -> None:
+        self._marked = self._taken = 0
+        # Even one request at a time has its own thread: this one records and heeds a stop meanwhile.
+        pool = ThreadPoolExecutor(self._width)
+        try:
+            self._send_all(pool, outbox)
+        except ClaimLost:
+            self._give_up_claim()
+            raise
+        finally:
+            pool.shutdown(wait=False)
+            self._put_back(outbox)
+
+    def _send_all(self, pool: ThreadPoolExecutor, outbox: Outbox) -> None:
+        parcels = self._parcels(outbox)
+        ready: tuple[Load, Parcel] | None = None
+        try:
+            while (ready := ready or next(parcels)) or self._flying:
+                if ready and len(self._flying) < self._width:
+                    self._mark_through(ready[0])
+                    self._flying[pool.submit(self._request, *ready)] = ready
+                    ready = None
+                    if not (self._numbered or self.asks):
+                        continue  # the next is encoded while this one travels
+                self._await_answers()
+        except Failure:
+            while self._flying:
+                try:
+                    self._await_answers()
+                except Failure as error:
+                    self.log.warning(str(error))
+            raise
+        finally:
+            if ready:
+                self._pieces.append(ready[0])
+
+    def _loads(self, outbox: Outbox) -> Iterator[Load]:
+        row_format = outbox.step.row_format
+        rows = 1 if outbox.step.per_row else row_format.batch_rows if row_format else _ROWS_WITHOUT_FORMAT
+        return outbox.whole().split(max(min(rows or outbox.count, outbox.count) >> outbox.tries, 1))
+
+    def _parcels(self, outbox: Outbox) -> Iterator[tuple[Load, Parcel] | None]:
+        """Endless, as an answer may yet split a load. None while there is nothing to send."""
+        loads = self._loads(outbox)
+        while True:
+            if self._pieces:
+                load = self._pieces.popleft()
+            elif outbox.tries and self._refusals >= _PATIENCE:
+                self._report(Load(outbox, self._taken, outbox.count), _NOT_TRIED)
+                self._put_back(outbox)
+                self._marked = self._taken = outbox.count
+                yield from iter(lambda: None, True)
+                return
+            elif (fresh := next(loads, None)) is not None:
+                load, self._taken = fresh, fresh.stop
+            else:
+                yield None
+                continue
+            yield from self._sized(load)
+
+    def _sized(self, load: Load) -> Iterator[tuple[Load, Parcel]]:
+        try:
+            parcel = self._parcel(load)
+            smaller = self._within_bytes(load, parcel)
+        except Refused as error:
+            self._mark_through(load)
+            self._reject(load, str(error))
+            return
+        except BaseException:
+            self._pieces.append(load)
+            raise
+        if smaller:
+            self._pieces.extendleft(reversed(smaller))
+        else:
+            yield load, parcel
+
+    def _within_bytes(self, load: Load, parcel: Parcel) -> list[Load]:
+        """The smaller loads to send instead, if the parcel is over `batch_bytes`."""
+        row_format = load.outbox.step.row_format
+        most = row_format.batch_bytes if row_format else None
+        if not most or parcel.size <= most or not len(load):
+            return []
+        if len(load) == 1:
+            raise Refused(f"It takes {parcel.size:,} bytes, more than the {most:,} that a request may hold.")
+        return list(load.split(max(len(load) * most * 9 // (parcel.size * 10), 1)))
+
+    def _parcel(self, load: Load) -> Parcel:
+        outbox, step = load.outbox, load.outbox.step
+        scope = file_scope(step, load.scope(self.scope), self.ledger, self.result.requests + 1)
+        body: IO[bytes] | None = None
+        content_type = None
+        if step.body is not None:
+            data, content_type = fixed_body(step, scope)
+            body = BytesIO(data)
+        elif outbox.columns and step.row_format:
+            body = SpooledTemporaryFile(KEPT_BYTES, dir=str(self.run.scratch))  # noqa: SIM115
+            content_type = step.row_format.content_type
+            load.encode(body, scope)
+        return Parcel(
+            id=str(uuid.uuid4()),
+            scope=scope,
+            body=body,
+            size=body.seek(0, 2) if body else 0,
+            content_type=content_type,
+            extension=step.row_format.extension if step.row_format else "",
+            columns=outbox.columns,
+            rows=load,
+            row_count=len(load),
+            keys=self._keys,
+            removal=0 < len(load) == load.removals,
+        )
+
+    def _mark_through(self, load: Load) -> None:
+        if load.stop > self._marked or not len(load):
+            # A person is asked only about rows that did leave.
+            ahead = 0 if self.asks else min(len(load) * _MARKED_AHEAD, _MOST_MARKED_ROWS)
+            stop = min(load.stop + ahead, load.outbox.count)
+            self.mark(Load(load.outbox, self._marked, stop))
+            self._marked = stop
+
+    def _request(self, load: Load, parcel: Parcel) -> Receipt:
+        destination = self._destination
+
+        def attempt() -> Receipt:
+            self.run.stop.check()
+            self.run.check_claim()
+            try:
+                return destination.send(load.outbox.step, parcel)
+            finally:
+                self.run.check_claim()
+
+        resend = destination.resends_unknown and not self.asks
+        return with_retries(
+            attempt, destination.context, destination.connection.attempts, resend_unknown=resend
+        )
+
+    def _await_answers(self) -> None:
+        while True:
+            answered, _ = wait(self._flying, _TICK_SECONDS, FIRST_COMPLETED)
+            for future in answered:
+                self._settle_answer(future)
+            if self.recorder:
+                self.recorder.flush_if_due()
+            self.run.stop.check()
+            if answered:
+                return
+
+    def _settle_answer(self, future: Future[Receipt]) -> None:
+        error = future.exception()
+        if error and not isinstance(error, Failure):
+            raise error  # its load stays among those in flight
+        load, parcel = self._flying.pop(future)
+        self.result.requests += 1
+        self.result.bytes += parcel.size
+        if self.run.journal.has_room_for(self.step.name, parcel.size):
+            self._keep(load, parcel)
+        if parcel.body:
+            parcel.body.close()
+        if not isinstance(error, Failure):
+            self._accept(load, future.result())
+            return
+        self.may_have_delivered |= error.may_have_arrived
+        if isinstance(error, Refused) and len(load):
+            self._refused(load, error)
+            return
+        if error.may_have_arrived:
+            self.settle(load, Outcome.FAILED)
+        elif self.asks:
+            self.settle(load, Outcome.UNSENT)
+        raise error
+
+    def _accept(self, load: Load, receipt: Receipt) -> None:
+        if len(receipt.rejected) < len(load):
+            self._splits = self._refusals = 0
+        if not receipt.rejected:
+            self.settle(load, Outcome.ACCEPTED)
+        else:
+            start = 0
+            for reason, rows in groupby(map(receipt.rejected.get, range(len(load)))):
+                part = load.part(start, start + len(list(rows)))
+                start += len(part)
+                if reason is None:
+                    self.settle(part, Outcome.ACCEPTED)
+                else:
+                    self._reject(part, reason)
+        if self._numbered:
+            self.flush(sequence=self.ledger.memory.get("sequence", 0) + 1)
+
+    def _refused(self, load: Load, error: Refused) -> None:
+        """Halves the load, while there is hope: enough to reach any one row, renewed by each acceptance."""
+        self._refusals += 1
+        if error.splittable and len(load) > 1 and self._splits <= load.outbox.count.bit_length():
+            self._splits += 1
+            self._pieces.extendleft(reversed(list(load.split((len(load) + 1) // 2))))
+        else:
+            self._reject(load, str(error))
+
+    def _reject(self, load: Load, reason: str) -> None:
+        self._report(load, reason)
+        self.settle(load, Outcome.REJECTED)
+
+    def _report(self, load: Load, reason: str) -> None:
+        for batch in load.batches():
+            self.rejects.add(batch, reason)
+
+    def _keep(self, load: Load, parcel: Parcel) -> None:
+        description = self._destination.describe(load.outbox.step, parcel)
+        self.run.journal.keep_payload(self.step.name, description, parcel.content_type, parcel.body)
+
+    def _put_back(self, outbox: Outbox) -> None:
+        """Clears the marks of rows that never left."""
+        self.may_have_delivered |= bool(self._flying)
+        # The pieces of a refused load may have arrived on an earlier try, unless such tries are off.
+        unsent = [*(self._pieces if self.asks else ()), Load(outbox, self._taken, outbox.count)]
+        for load in unsent:
+            if load.start < self._marked:
+                self.settle(Load(outbox, load.start, min(load.stop, self._marked)), Outcome.UNSENT)
+
+    def _give_up_claim(self) -> None:
+        loads = [load for load, _ in self._flying.values()]
+        self.mark_late(loads)
+        # A request that lands after the mark was taken in would go unseen, so it is marked again.
+        if not all(future.done() for future in self._flying):
+            wait(self._flying)
+            self.mark_late(loads)

@@ -1,0 +1,66 @@
+"""What a run and its steps came to."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from datastation.contracts.errors import DataStationError, SignInRefused, Stopped
+from datastation.contracts.secrets import redact
+
+_LONGEST_ERROR = 2000
+
+
+@dataclass
+class StepResult:
+    name: str
+    status: str = "queued"
+    sent: int = 0  # rows that the destination accepted
+    unchanged: int = 0
+    removed: int = 0
+    rejected: int = 0
+    held: int = 0
+    error: str | None = None
+    seeded: int = 0
+    requests: int = 0  # or files
+    bytes: int = 0
+    started: float | None = None
+    ended: float | None = None
+    # Why it is partial, other than rejected rows.
+    shortfalls: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a source or step failed. `cause` is the kind of error, for telling repeats from news."""
+
+    message: str
+    cause: str
+    step: str | None = None
+    refused_connection: str | None = None
+    stops_run: bool = False
+
+    @classmethod
+    def of(cls, error: BaseException, step: str | None = None, connection: str | None = None) -> "Fault":
+        if isinstance(error, DataStationError):
+            message = str(error)
+        elif isinstance(error, KeyboardInterrupt):
+            return cls("The run was interrupted.", "Cancelled", step, stops_run=True)
+        elif isinstance(error, OSError) and error.strerror:
+            message = f"This machine could not read or write its working files: {error.strerror}."
+        else:
+            message = (
+                f"Unexpected fault ({type(error).__name__}: {error}). Set log_level to debug for details."
+            )
+        return cls(
+            redact(message)[:_LONGEST_ERROR],
+            type(error).__name__,
+            step,
+            connection if isinstance(error, SignInRefused) else None,
+            isinstance(error, Stopped),
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

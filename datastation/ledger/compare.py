@@ -1,0 +1,183 @@
+"""Compares one read with a ledger, a bucket at a time, and finds what is due."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from datastation.ledger.entries import SCHEMA, absence, changed, state, with_entries
+from datastation.ledger.hashing import SLOTS, slot
+from datastation.ledger.ledger import Change, Ledger, buckets_for
+from datastation.ledger.states import Absence, State
+from datastation.rows.piles import ROWS_AT_ONCE, Piles
+from datastation.rows.spool import Spool
+
+HOLD_SHARE, HOLD_ROWS = 0.2, 25
+_SEEN = pl.Schema({"key": pl.String(), "new": pl.Binary(), "row": pl.UInt32()})
+_RANGES = 1 << 20  # of rows, for each count of tries
+_key, _new, _hash, _tries = pl.col("key"), pl.col("new"), pl.col("hash"), pl.col("tries")
+
+
+@dataclass(frozen=True)
+class Policy:
+    only_new: bool = False
+    ask: bool = False  # what may have arrived waits for a person
+    by_tries: bool = False  # rows that have failed go last
+    seeding: bool = False
+    removals: bool = False  # the step sends them, and this read is complete
+    moved: bool = False  # the data moved under the read, so a second read must miss a key too
+    suspect: bool = False  # hold every new removal
+    release: bool = False
+
+
+class Due:
+    """Due entries, by count of failed tries and then in the source's order."""
+
+    def __init__(self, folder: Path, by_tries: bool) -> None:
+        self._piles = Piles(folder)
+        self._level = _tries.cast(pl.Int64) if by_tries else pl.lit(0, pl.Int64)
+
+    def __len__(self) -> int:
+        return self._piles.rows
+
+    def add(self, entries: pl.DataFrame) -> None:
+        if entries.height:
+            pile = self._level * _RANGES + pl.col("row") // ROWS_AT_ONCE
+            self._piles.add(entries.select(*SCHEMA, "new", "row"), pile)
+
+    def levels(self) -> list[int]:
+        return sorted({number // _RANGES for number in self._piles.numbers()})
+
+    def at(self, tries: int) -> Iterator[pl.DataFrame]:
+        for number in self._piles.numbers():
+            if number // _RANGES == tries:
+                yield self._piles.take([number]).sort("row")
+
+    def close(self) -> None:
+        self._piles.close()
+
+
+class Comparison:
+    """Give it every selected row through `see`, then call `against`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._seen = Piles(folder)
+        self._missing = Spool(folder)
+        self._notes = Spool(folder)
+        self._policy = Policy()
+        self.rows = self.removals = Due(folder, by_tries=False)
+        self.conflicts = pl.Series("row", [], pl.UInt32)  # rows that share a key and differ
+        self.unchanged = self.waiting = self.held = self.missed = 0
+        self.see(pl.DataFrame(schema=_SEEN))
+
+    def see(self, rows: pl.DataFrame) -> None:
+        """Each row's key, `new` hash and `row` number. One with no hash is present, but cannot be sent."""
+        self._seen.add(rows, slot(_key))
+
+    @property
+    def seen(self) -> int:
+        return self._seen.rows
+
+    def against(self, ledger: Ledger, policy: Policy) -> None:
+        self._policy = policy
+        self.rows, self.removals = Due(self._folder, policy.by_tries), Due(self._folder, policy.by_tries)
+        count = max(ledger.buckets, buckets_for(self.seen))
+        for part, entries in enumerate(ledger.parts(count)):
+            seen = self._one_a_key(self._seen.take(range(part, SLOTS, count)))
+            self._find_changes(seen, entries)
+            if policy.removals:
+                self._find_missing(entries.join(seen, on="key", how="anti"))
+        self._seen.close()
+        self._judge_missing(ledger.counts["keys"])
+
+    def _one_a_key(self, seen: pl.DataFrame) -> pl.DataFrame:
+        if seen["key"].n_unique() == seen.height:
+            return seen
+        marked = seen.sort("row").with_columns(differ=_new.n_unique().over("key") > 1)
+        self.conflicts = pl.concat([self.conflicts, marked.filter("differ", _new.is_not_null())["row"]])
+        first = marked.unique("key", keep="first")
+        return first.select("key", pl.when(~pl.col("differ")).then(_new).alias("new"), "row")
+
+    def _find_changes(self, seen: pl.DataFrame, entries: pl.DataFrame) -> None:
+        policy = self._policy
+        settled = entries.lazy().filter(state == State.ACCEPTED, absence == Absence.PRESENT)
+        # The hash covers the key, so one short join sets the unchanged rows aside.
+        rest = seen.lazy().join(settled.select(new="hash"), on="new", how="anti").collect()
+        self.unchanged += seen.height - rest.height
+        if rest.is_empty():
+            return
+        same = _hash.is_not_null() if policy.only_new else _hash.eq_missing(_new)
+        same_as_tried = pl.col("tried").eq_missing(_new)
+        left_alone = (state == State.DISMISSED) & same_as_tried & (not policy.seeding)
+        fate = (
+            pl.when(_new.is_null())
+            .then(pl.lit("unsendable"))
+            .when(((state == State.ACCEPTED) & same) | left_alone)
+            .then(pl.lit("unchanged"))
+            .when((state == State.IN_DOUBT) & policy.ask)
+            .then(pl.lit("waiting"))
+            .otherwise(pl.lit("due"))
+        )
+        judged = with_entries(rest, entries).with_columns(fate=fate)
+        self.unchanged += int((judged["fate"] == "unchanged").sum())
+        self.waiting += int((judged["fate"] == "waiting").sum())
+        due = pl.col("fate") == "due"
+        # A row that has been edited since it failed starts afresh.
+        self.rows.add(judged.filter(due).with_columns(tries=_tries * same_as_tried, absence=absence * 0))
+        self._note(judged.filter(absence != Absence.PRESENT), Absence.PRESENT)
+
+    def _find_missing(self, missing: pl.DataFrame) -> None:
+        policy = self._policy
+        missing = missing.filter((state != State.DISMISSED) | (absence != Absence.DUE))
+        if policy.ask:
+            self.waiting += int(missing.select((state == State.IN_DOUBT).sum()).item())
+            missing = missing.filter(state != State.IN_DOUBT)
+        for (known,), entries in missing.partition_by("absence", as_dict=True).items():
+            if known == Absence.DUE or (known == Absence.HELD and policy.release):
+                self._remove(entries)
+            elif known == Absence.HELD:
+                self.held += entries.height
+            elif known == Absence.PRESENT and policy.moved:
+                self.missed += entries.height
+                self._note(entries, Absence.MISSED)
+            else:
+                self._missing.append(entries)
+
+    def _judge_missing(self, known_keys: int) -> None:
+        hold = self._policy.suspect or self._missing.rows > max(HOLD_ROWS, HOLD_SHARE * known_keys)
+        for entries in self._missing:
+            if hold:
+                self.held += entries.height
+                self._note(entries, Absence.HELD)
+            else:
+                self._remove(entries)
+
+    def _remove(self, entries: pl.DataFrame) -> None:
+        if self._policy.release:  # a release outlasts a run that fails before it has sent them
+            self._note(entries.filter(absence == Absence.HELD), Absence.DUE)
+        numbered = entries.sort("key").with_row_index("row", offset=len(self.removals))
+        self.removals.add(
+            numbered.with_columns(
+                new=pl.lit(None, pl.Binary),
+                tries=_tries * (absence == Absence.DUE),
+                absence=absence.replace(int(Absence.HELD), int(Absence.DUE)),
+            )
+        )
+
+    def _note(self, entries: pl.DataFrame, now: Absence) -> None:
+        if entries.height:
+            self._notes.append(entries.select(*SCHEMA, now=pl.lit(int(now), pl.UInt8)))
+
+    def notes(self) -> Iterator[Change]:
+        """What the read has shown of keys' absence. It must be recorded before anything is sent."""
+        return ((entries, changed(entries, absence=pl.col("now"))) for entries in self._notes)
+
+    @property
+    def has_notes(self) -> bool:
+        return self._notes.rows > 0
+
+    def close(self) -> None:
+        for kept in (self._seen, self._missing, self._notes, self.rows, self.removals):
+            kept.close()

@@ -1,0 +1,71 @@
+"""Keys and hashes. Stored ledgers depend on every byte of this layout, and golden tests pin it.
+
+Values are joined by NUL 01. A null is NUL 02, and a NUL inside a value is NUL 03, so no two lists
+of values share a text. A hash is XXH3-128 over the key, a digest of the sorted column names, and
+the values in that order.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+
+import polars as pl
+import polars_hash
+
+from datastation.rows.text import named
+
+SLOTS = 64  # the most buckets that a ledger can have
+_NUL, _NEXT, _NULL, _ESCAPED_NUL = "\0", "\0\1", "\0\2", "\0\3"
+
+
+def _joined(parts: Iterable[pl.Expr], separator: str = _NEXT) -> pl.Expr:
+    return pl.concat_str([part.fill_null(_NULL) for part in parts], separator=separator)
+
+
+def _escaped(frame: pl.DataFrame, names: Sequence[str], suspects: Sequence[str]) -> list[pl.Expr]:
+    """Looking for a NUL costs a fraction of replacing it, and there is hardly ever one."""
+    found = frame.select(named(name).str.contains(_NUL, literal=True).any() for name in suspects)
+    return [
+        named(name).str.replace_all(_NUL, _ESCAPED_NUL, literal=True)
+        if name in found and found[name][0]
+        else named(name)
+        for name in names
+    ]
+
+
+def key_texts(parts: pl.DataFrame) -> pl.Series:
+    """One text for each row's key parts; null where they are all blank."""
+    blank = pl.all_horizontal(named(name).fill_null("").str.strip_chars() == "" for name in parts.columns)
+    text = _joined(_escaped(parts, parts.columns, parts.columns))
+    return parts.select(pl.when(~blank).then(text).alias("key")).to_series()
+
+
+def key_text(parts: Sequence[str | None]) -> str:
+    return _NEXT.join(_NULL if part is None else part.replace(_NUL, _ESCAPED_NUL) for part in parts)
+
+
+def key_parts(key: str) -> list[str | None]:
+    return [None if part == _NULL else part.replace(_ESCAPED_NUL, _NUL) for part in key.split(_NEXT)]
+
+
+def key_columns(keys: pl.Series, names: Sequence[str]) -> pl.DataFrame:
+    def part(position: int) -> pl.Expr:
+        text = pl.col(keys.name).str.split(_NEXT).list.get(position, null_on_oob=True)
+        return pl.when(text != _NULL).then(text.str.replace_all(_ESCAPED_NUL, _NUL, literal=True))
+
+    return keys.to_frame().select(part(position).alias(name) for position, name in enumerate(names))
+
+
+def row_hashes(keys: pl.Series, values: pl.DataFrame, is_free_text: Callable[[str], bool]) -> pl.Series:
+    """16 bytes a row. Only free text can hold a NUL."""
+    names = sorted(values.columns)
+    heading = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:16]
+    parts = _escaped(values, names, [name for name in names if is_free_text(name)])
+    text = _joined([pl.lit(keys), pl.lit(heading), *parts])
+    digest = polars_hash.NonCryptographicHashingNameSpace(text).xxh3_128(return_binary=True, byte_order="big")
+    return values.select(digest.alias("new")).to_series()
+
+
+def slot(key: pl.Expr) -> pl.Expr:
+    """A key's bucket is its slot modulo the ledger's number of buckets."""
+    return (polars_hash.NonCryptographicHashingNameSpace(key).xxh3_64() % SLOTS).cast(pl.UInt8)

@@ -1,0 +1,167 @@
+"""A step's ledger: append-only segments of entries, bucketed by key. The newest entry of a key counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import polars as pl
+from sqlalchemy import ColumnElement, Connection, select
+
+from datastation.ledger.entries import SCHEMA, changed, no_entries, state, tally, with_entries
+from datastation.ledger.hashing import SLOTS, slot
+from datastation.ledger.states import State
+from datastation.store.claims import Claim
+from datastation.store.database import Store
+from datastation.store.tables import ledgers, segments
+
+BUCKET_ROWS = 150_000
+_MOST_SEGMENTS = 8
+_LATE = -1  # the bucket of keys that a run marked after it had lost its claim
+_SLOT = slot(pl.col("key"))
+
+Change = tuple[pl.DataFrame, pl.DataFrame]  # entries as they stand, and as they become
+
+
+def buckets_for(rows: int) -> int:
+    return min(SLOTS, 1 << max((rows - 1) // BUCKET_ROWS, 0).bit_length())
+
+
+class Ledger:
+    """Without a claim it can only be read. Without an id it is empty."""
+
+    def __init__(self, store: Store, ledger_id: int | None, claim: Claim | None = None) -> None:
+        self.store, self.id, self._claim = store, ledger_id, claim
+        self._row = ledgers.c.id == ledger_id
+        self._segments = segments.c.ledger_id == ledger_id
+        with store.read() as db:
+            row = db.execute(select(ledgers).where(self._row)).first()
+        self.buckets: int = row.buckets if row else 1
+        self.counts: Counter[str] = Counter(row.counts if row else {})
+        self.memory: dict[str, Any] = row.memory if row else {}
+
+    @property
+    def claim(self) -> Claim:
+        assert self._claim, "only the holder of the job's claim writes"
+        return self._claim
+
+    def remember(self, **facts: Any) -> None:
+        """Keeps what the step must know in its next run. A dry run keeps it to itself."""
+        memory = self.memory | facts
+        if memory != self.memory and self._claim:
+            with self._claim.write() as db:
+                db.execute(ledgers.update().where(self._row).values(memory=memory))
+        self.memory = memory
+
+    def parts(self, count: int) -> Iterator[pl.DataFrame]:
+        """The entries in `count` parts, by slot modulo `count`: a power of two, `buckets` or more."""
+        for part in range(count):
+            entries = self._bucket(part % self.buckets)
+            yield entries if count == self.buckets else entries.filter(_SLOT % count == part)
+
+    def find(self, keys: list[str]) -> Iterator[pl.DataFrame]:
+        """The entries that the ledger has of these keys, a bucket at a time."""
+        wanted = pl.DataFrame({"key": keys}, schema={"key": pl.String})
+        for bucket, some in self._by_bucket(wanted).items():
+            yield self._bucket(bucket).filter(pl.col("key").is_in(some["key"].implode()))
+
+    def _bucket(self, bucket: int) -> pl.DataFrame:
+        with self.store.read() as db:
+            found = self._read(db, segments.c.bucket == bucket)
+        return _newest(found).filter(state != State.GONE)
+
+    def _read(self, db: Connection, which: ColumnElement[bool]) -> list[pl.DataFrame]:
+        query = select(segments.c.data).where(self._segments, which).order_by(segments.c.id)
+        return [pl.read_ipc_stream(data) for data in db.scalars(query)]
+
+    def _by_bucket(self, entries: pl.DataFrame) -> dict[int, pl.DataFrame]:
+        if self.buckets == 1:
+            return {0: entries}
+        placed = entries.with_columns(bucket=_SLOT % self.buckets)
+        parts = placed.partition_by("bucket", include_key=False, as_dict=True)
+        return {bucket: part for (bucket,), part in parts.items()}
+
+    def _insert(self, db: Connection, parts: dict[int, pl.DataFrame]) -> None:
+        rows = [
+            {"ledger_id": self.id, "bucket": bucket, "entries": part.height, "data": _packed(part)}
+            for bucket, part in parts.items()
+            if part.height
+        ]
+        if rows:
+            db.execute(segments.insert(), rows)
+
+    def record(self, changes: Iterable[Change], **facts: Any) -> None:
+        """Writes the changes and the facts to remember, all or nothing."""
+        counts, memory = self.counts.copy(), self.memory | facts
+        with self.claim.write() as db:
+            for before, after in changes:
+                self._insert(db, self._by_bucket(after))
+                counts.subtract(tally(before))
+                counts.update(tally(after))
+            db.execute(
+                ledgers.update().where(self._row).values(counts=counts, memory=memory, changed=self.store.now)
+            )
+        self.counts, self.memory = counts, memory
+
+    def mark_late(self, keys: pl.DataFrame) -> None:
+        """The one write that needs no claim. These keys are in doubt, whatever the run that took over records."""
+        with self.store.write() as db:
+            if db.scalar(select(ledgers.c.id).where(self._row)):
+                self._insert(db, {_LATE: keys.select("key")})
+
+    def late_keys(self) -> tuple[list[int], pl.DataFrame]:
+        """The late marks that no run has taken in yet: their segments, and their keys."""
+        with self.store.read() as db:
+            ids = list(db.scalars(select(segments.c.id).where(self._segments, segments.c.bucket == _LATE)))
+            marks = self._read(db, segments.c.id.in_(ids)) if ids else []
+        return ids, pl.concat(marks).unique() if marks else no_entries().select("key")
+
+    def absorb_late(self) -> None:
+        ids, keys = self.late_keys()
+        if not ids:
+            return
+        found = [with_entries(some, self._bucket(bucket)) for bucket, some in self._by_bucket(keys).items()]
+        self.record((entries, changed(entries, state=State.IN_DOUBT)) for entries in found)
+        with self.claim.write() as db:
+            db.execute(segments.delete().where(segments.c.id.in_(ids)))
+
+    def grow(self, rows: int) -> None:
+        """Splits the buckets, so that none holds much more than `BUCKET_ROWS` of that many keys."""
+        before = self.buckets
+        if buckets_for(rows) <= before:
+            return
+        self.buckets = buckets_for(rows)
+        with self.claim.write() as db:
+            for bucket in range(before):
+                self._rewrite(db, segments.c.bucket == bucket, whole=True)
+            db.execute(ledgers.update().where(self._row).values(buckets=self.buckets))
+
+    def merge(self) -> None:
+        """Folds a bucket's later segments together when they are many, and into the first when they are large."""
+        sizes = select(segments.c.bucket, segments.c.id, segments.c.entries).order_by(segments.c.id)
+        buckets = defaultdict(list)
+        with self.store.read() as db:
+            for segment in db.execute(sizes.where(self._segments, segments.c.bucket != _LATE)):
+                buckets[segment.bucket].append(segment)
+        for bucket, (first, *later) in buckets.items():
+            whole = sum(segment.entries for segment in later) * 3 > first.entries
+            if whole or len(later) >= _MOST_SEGMENTS:
+                which = (segments.c.bucket == bucket) & (segments.c.id >= (first if whole else later[0]).id)
+                with self.claim.write() as db:
+                    self._rewrite(db, which, whole=whole)
+
+    def _rewrite(self, db: Connection, which: ColumnElement[bool], *, whole: bool) -> None:
+        entries = _newest(self._read(db, which))
+        db.execute(segments.delete().where(self._segments, which))
+        self._insert(db, self._by_bucket(entries.filter(state != State.GONE) if whole else entries))
+
+
+def _newest(found: list[pl.DataFrame]) -> pl.DataFrame:
+    if len(found) < 2:
+        return found[0] if found else no_entries()
+    later = pl.concat(found[1:], rechunk=True).unique("key", keep="last")
+    return pl.concat([found[0].join(later, on="key", how="anti"), later]).select(*SCHEMA)
+
+
+def _packed(entries: pl.DataFrame) -> bytes:
+    """Arrow's IPC stream in its oldest form, which every Arrow library reads."""
+    return entries.rechunk().write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()

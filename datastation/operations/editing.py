@@ -1,0 +1,227 @@
+"""Saves, renames and deletes definitions. One edit is all or nothing, whichever door it comes through."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Connection, Row, Table, select
+
+from datastation.contracts.connector import ConnectionOptions
+from datastation.contracts.errors import DefinitionError
+from datastation.contracts.validation import Invalid
+from datastation.definitions.connections import parse_connection
+from datastation.definitions.jobs import Job, parse_job
+from datastation.definitions.names import checked_name
+from datastation.ledger.upkeep import catch_up_if_idle
+from datastation.operations import audit
+from datastation.operations.advice import advice_on
+from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question, Reconciler
+from datastation.operations.lookup import connection_named, job_named
+from datastation.store.catalog import connection_names_in
+from datastation.store.database import Store
+from datastation.store.sealing import missing_secrets, sealed, unsealed, with_saved_secrets, without_secrets
+from datastation.store.tables import connections, hash_edits, jobs, ledgers, runs
+
+_KINDS = {connections: "connection", jobs: "job"}
+
+
+class EditedMeanwhile(DefinitionError):
+    """Someone else has saved it since this edit began."""
+
+
+@contextmanager
+def editing(
+    store: Store, by: str, hashes: HashChoice | None = None, *, dry_run: bool = False
+) -> Iterator["Edit"]:
+    """Raises `HashChoiceNeeded`, and saves nothing, if the edit needs `hashes` and lacks it."""
+    with store.write() as db:
+        store.set_value(db, "editing", by)  # on PostgreSQL, this row's lock makes edits take turns
+        edit = Edit(store, db, by)
+        yield edit
+        edit.settle_hashes(hashes)
+        owed = ledgers.c.step.is_(None) | ledgers.c.id.in_(select(hash_edits.c.ledger_id))
+        untidy = db.scalars(select(ledgers.c.job_id).where(owed).distinct()).all()
+        if dry_run:
+            db.rollback()
+            return
+    for job_id in untidy:
+        catch_up_if_idle(store, job_id)
+
+
+class Edit:
+    def __init__(self, store: Store, db: Connection, by: str) -> None:
+        self.store, self.db, self.by = store, db, by
+        self.changes: list[str] = []
+        self.warnings: list[str] = []
+        self._touched: set[int] = set()  # jobs whose hashes the edit may concern
+
+    @cached_property
+    def _connections(self) -> dict[str, ConnectionOptions]:
+        """Without their secrets, which no check needs."""
+        rows = self.db.execute(select(connections.c.name, connections.c.document))
+        return {name: parse_connection(name, without_secrets(document)) for name, document in rows}
+
+    def save_connection(self, name: str, document: Any, version: int | None = None) -> None:
+        """`version` is the one that the editor saw; 0 for a connection that must be new."""
+        row = self._saved(connections, name, version)
+        connection, before = parse_connection(name, document), self._connections.get(name)
+        moved = before is not None and (before.type, before.address()) != (
+            connection.type,
+            connection.address(),
+        )
+        stored = sealed(self.store, self.db, connection)
+        if moved and (missing := missing_secrets(stored)):
+            place = ("connections", name, *missing[0].split("."))
+            raise Invalid([(place, "the connection's address has changed, so enter this secret again.")])
+        self._write(connections, name, row, stored, type=connection.type)
+        self._connections[name] = connection
+        if moved:
+            self._touched.update(user.id for user in self._users_of(name))
+
+    def save_job(self, name: str, document: Any, version: int | None = None) -> None:
+        row = self._saved(jobs, name, version)
+        job = self._parse_job(name, document)
+        born = {} if row else {"created": self.store.now, "created_by": self.by}
+        job_id = self._write(jobs, name, row, sealed(self.store, self.db, job), app=job.app, **born)
+        self._touched.add(job_id)
+        self.warnings += [
+            f"jobs.{name}: {each}" for each in advice_on(self.store, self.db, job, self._connections)
+        ]
+
+    def _parse_job(self, name: str, document: Any) -> Job:
+        return parse_job(name, document, {name: each.type for name, each in self._connections.items()})
+
+    def _saved(self, table: Table, name: str, version: int | None) -> Row[Any] | None:
+        _require_valid(table, name)
+        row = self.db.execute(select(table).where(table.c.name == name)).first()
+        if row and version == 0:
+            raise Invalid([((table.name, name, "name"), f"there is already a {_KINDS[table]} of this name.")])
+        if version and (row is None or row.version != version):
+            raise EditedMeanwhile(
+                f"Someone else has changed the {_KINDS[table]} '{name}' since you opened it."
+            )
+        return row
+
+    def _write(self, table: Table, name: str, row: Row[Any] | None, document: Any, **columns: Any) -> int:
+        document = with_saved_secrets(document, row.document if row else None)
+        for place in missing_secrets(document):
+            self.warnings.append(f"{table.name}.{name}.{place}: this secret has not been entered yet.")
+        values = {"document": document, "updated": self.store.now, **columns}
+        if row is None:
+            insert = table.insert().values(name=name, **values).returning(table.c.id)
+            saved_id: int = self.db.execute(insert).scalar_one()
+            self._note("created", table, name, saved_id, document)
+            return saved_id
+        # The order of fields matters, which comparing the tables would not see.
+        same = repr(unsealed(self.store, document)) == repr(unsealed(self.store, row.document))
+        # Saving a job unchanged still counts: it lets the source's new columns through.
+        if table is jobs or not same:
+            self.db.execute(
+                table.update().where(table.c.id == row.id).values(version=row.version + 1, **values)
+            )
+        self._note("unchanged" if same else "updated", table, name, row.id, document)
+        return int(row.id)
+
+    def _note(
+        self, action: str, table: Table, name: str, saved_id: int, document: Any = None, detail: str = ""
+    ) -> None:
+        self.changes.append(f"{_KINDS[table]} {name}: {action}")
+        if action != "unchanged":
+            public = without_secrets(document)
+            audit.record(
+                self.store,
+                self.db,
+                self.by,
+                action,
+                _KINDS[table],
+                name,
+                saved_id,
+                detail=detail,
+                document=public,
+            )
+
+    def _users_of(self, connection: str) -> list[Row[Any]]:
+        rows = self.db.execute(select(jobs.c.id, jobs.c.name, jobs.c.document).order_by(jobs.c.name))
+        return [row for row in rows if connection in connection_names_in(row.document)]
+
+    def switch_job(self, name: str, *, on: bool) -> None:
+        """Not a save: a column that the source has gained stays unsent."""
+        row = job_named(self.db, name)
+        self._set_document(row.id, row.document | {"enabled": on})
+        self._note("switched on" if on else "switched off", jobs, name, row.id)
+
+    def _set_document(self, job_id: int, document: dict[str, Any]) -> None:
+        self.db.execute(
+            jobs.update().where(jobs.c.id == job_id).values(document=document, updated=self.store.now)
+        )
+
+    def rename_job(self, name: str, to: str) -> None:
+        self._rename(jobs, job_named(self.db, name), to)
+
+    def rename_connection(self, name: str, to: str) -> None:
+        self._rename(connections, connection_named(self.db, name), to)
+        self.__dict__.pop("_connections", None)
+        for user in self._users_of(name):
+            for part in (user.document.get("source", {}), *user.document.get("steps", ())):
+                if part.get("connection") == name:
+                    part["connection"] = to
+            self._set_document(user.id, user.document)
+
+    def _rename(self, table: Table, row: Row[Any], to: str) -> None:
+        if to != row.name:
+            self._saved(table, to, version=0)
+            self.db.execute(
+                table.update().where(table.c.id == row.id).values(name=to, updated=self.store.now)
+            )
+            self._note("renamed", table, to, row.id, detail=f"from {row.name}")
+
+    def rename_step(self, job: str, name: str, to: str) -> None:
+        """The step keeps its hashes and secrets. Save the job afterwards, with the step under its new name."""
+        row = job_named(self.db, job)
+        steps = row.document.get("steps", [])
+        if to == name or to in [step["name"] for step in steps]:
+            return  # saving the job refuses the name that is taken
+        owned = ledgers.update().where(ledgers.c.job_id == row.id)
+        self.db.execute(owned.where(ledgers.c.step == to).values(step=None))
+        self.db.execute(owned.where(ledgers.c.step == name).values(step=to))
+        renamed = [step | {"name": to} if step["name"] == name else step for step in steps]
+        self._set_document(row.id, row.document | {"steps": renamed})
+
+    def delete_job(self, name: str) -> None:
+        """With its history and hashes."""
+        row = job_named(self.db, name)
+        if self.db.scalar(
+            select(runs.c.id).where(runs.c.job_id == row.id, runs.c.status == "running").limit(1)
+        ):
+            raise DefinitionError(
+                f"The job '{name}' is running. Cancel the run or wait for it, then delete the job."
+            )
+        self.db.execute(jobs.delete().where(jobs.c.id == row.id))
+        self._note("deleted", jobs, name, row.id)
+
+    def delete_connection(self, name: str) -> None:
+        row = connection_named(self.db, name)
+        if users := [user.name for user in self._users_of(name)]:
+            raise DefinitionError(
+                f"The connection '{name}' is used by {', '.join(users)}. Change those jobs first."
+            )
+        self.db.execute(connections.delete().where(connections.c.id == row.id))
+        self._note("deleted", connections, name, row.id)
+
+    def settle_hashes(self, choice: HashChoice | None) -> None:
+        questions: list[Question] = []
+        for row in self.db.execute(select(jobs).where(jobs.c.id.in_(self._touched))).all():
+            job = self._parse_job(row.name, without_secrets(row.document))
+            reconciler = Reconciler(self.db, row.id, row.name, choice)
+            reconciler.reconcile(job, self._connections)
+            questions += reconciler.questions
+        if questions:
+            raise HashChoiceNeeded(questions)
+
+
+def _require_valid(table: Table, name: str) -> None:
+    try:
+        checked_name(name)
+    except ValueError as error:
+        raise Invalid([((table.name, name, "name"), f"{error}.")]) from None

@@ -1,0 +1,148 @@
+"""Looks at a job's hashes, and edits them."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+from sqlalchemy import select
+
+from datastation.contracts.errors import DefinitionError, nearest
+from datastation.definitions.jobs import parse_job
+from datastation.ledger.states import Absence, State
+from datastation.ledger.upkeep import catch_up_if_idle, waiting_edits
+from datastation.operations import audit
+from datastation.operations.lookup import job_named
+from datastation.store.database import Store
+from datastation.store.sealing import without_secrets
+from datastation.store.tables import connections, hash_edits, ledgers
+
+Action = Literal["blank", "dismiss", "arrived", "resend"]
+Key = Sequence[str | None]  # one part for each key column
+
+_AUDITED = {
+    "blank": "deleted hashes",
+    "dismiss": "dismissed rows",
+    "arrived": "confirmed rows",
+    "resend": "resent rows",
+}
+_STATES = {
+    State.ACCEPTED: "accepted",
+    State.IN_DOUBT: "in doubt",
+    State.RESEND: "in doubt",
+    State.REJECTED: "rejected",
+    State.DISMISSED: "dismissed",
+}
+
+
+@dataclass(frozen=True)
+class StepHashes:
+    job: str
+    job_id: int
+    step: str
+    ledger_id: int
+    key_columns: list[str]
+    counts: Counter[str]  # keys, hashes, in_doubt, rejected, dismissed, held
+    changed: float | None
+
+
+@dataclass(frozen=True)
+class Record:
+    step: str
+    state: str = "unknown"  # or accepted, no hash, in doubt, rejected, dismissed
+    has_hash: bool = False
+    run: int | None = None
+    at: float | None = None
+    tries: int = 0
+    removal: str | None = None  # "held", or "due" once it has been decided
+
+
+def steps_with_hashes(store: Store, job: str, step: str | None = None) -> list[StepHashes]:
+    with store.read() as db:
+        row = job_named(db, job)
+        types = {each.name: each.type for each in db.execute(select(connections.c.name, connections.c.type))}
+        saved = {each.step: each for each in db.execute(select(ledgers).where(ledgers.c.job_id == row.id))}
+    parsed = parse_job(job, without_secrets(row.document), types)
+    found = [
+        StepHashes(
+            job, row.id, each.name, ledger.id, parsed.keys_of(each), Counter(ledger.counts), ledger.changed
+        )
+        for each in parsed.ordered_steps
+        if parsed.hashes(each) and (ledger := saved[each.name])
+    ]
+    names = [each.step for each in found]
+    if step is not None and step not in names:
+        raise DefinitionError(f"The job '{job}' has no step '{step}' with hashes. {nearest(step, names)}")
+    return [each for each in found if step in (None, each.step)]
+
+
+def taking_key(steps: list[StepHashes], key: Key) -> list[StepHashes]:
+    """The steps whose key has as many columns as this one has parts."""
+    if fitting := [each for each in steps if len(each.key_columns) == len(key)]:
+        return fitting
+    columns = steps[0].key_columns
+    raise DefinitionError(f"Give one value for each key column, in this order: {', '.join(columns)}.")
+
+
+def _texts(keys: Sequence[Key]) -> list[str]:
+    """Nobody can type a null, so an empty part stands for both."""
+    from datastation.ledger.hashing import key_text
+
+    return [
+        text
+        for key in keys
+        for text in map(key_text, product(*(("", None) if p == "" else (p,) for p in key)))
+    ]
+
+
+def look_up(store: Store, step: StepHashes, key: Key) -> Record:
+    from datastation.ledger.ledger import Ledger
+
+    ledger, texts = Ledger(store, step.ledger_id), _texts([key])
+    entry = next((row for found in ledger.find(texts) for row in found.iter_rows(named=True)), None)
+    late = ledger.late_keys()[1]["key"].is_in(texts).any()
+    if entry is None:
+        return Record(step.step, "in doubt" if late else "unknown")
+    has_hash = entry["hash"] is not None
+    state = "in doubt" if late else _STATES[entry["state"]]
+    removal = {Absence.HELD: "held", Absence.DUE: "due"}.get(entry["absence"])
+    state = "no hash" if state == "accepted" and not has_hash else state
+    return Record(step.step, state, has_hash, entry["run"], entry["at"], entry["tries"], removal)
+
+
+def waiting_keys(store: Store, step: StepHashes, what: Literal["in doubt", "held"], limit: int) -> list[Key]:
+    """Keys that wait for a person: those that may have arrived, or whose removal is held."""
+    from datastation.ledger.entries import absence, state
+    from datastation.ledger.hashing import key_parts
+    from datastation.ledger.ledger import Ledger
+
+    ledger = Ledger(store, step.ledger_id)
+    keys: list[str] = []
+    for entries in ledger.parts(ledger.buckets):
+        keys += entries.filter(state == State.IN_DOUBT if what == "in doubt" else absence == Absence.HELD)[
+            "key"
+        ]
+        if len(keys) >= limit:
+            break
+    return [key_parts(key) for key in sorted(keys)[:limit]]
+
+
+def edit(store: Store, steps: list[StepHashes], action: Action, keys: Sequence[Key] | None, by: str) -> bool:
+    """Edits these keys, or all. False if a run is under way: the edit is then made as that run ends."""
+    only = None if keys is None else _texts(keys)
+    with store.write() as db:
+        for step in steps:
+            db.execute(hash_edits.insert().values(ledger_id=step.ledger_id, action=action, only=only))
+            detail = f"step {step.step}: {'all' if keys is None else len(keys)}"
+            audit.record(store, db, by, _AUDITED[action], "job", step.job, step.job_id, detail=detail)
+    return catch_up_if_idle(store, steps[0].job_id)
+
+
+def wait_for_edits(store: Store, job_id: int) -> None:
+    while not catch_up_if_idle(store, job_id):
+        with store.read() as db:
+            if not waiting_edits(db, job_id):
+                return
+        time.sleep(0.1)

@@ -1,0 +1,58 @@
+"""Past and present runs, and their logs."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row, Select, select
+
+from datastation.operations.lookup import NotFound, job_named
+from datastation.store.claims import mark_dead_runs
+from datastation.store.database import Store
+from datastation.store.tables import jobs, log_lines, runs
+
+_STEP_KEYS = ("name", "status", "sent", "unchanged", "removed", "rejected", "held", "error")
+
+
+def runs_with_job() -> Select[Any]:
+    return select(runs, jobs.c.name.label("job")).join(jobs).order_by(runs.c.id.desc())
+
+
+def history(store: Store, job: str | None = None, limit: int | None = None) -> list[Row[Any]]:
+    """Newest first."""
+    mark_dead_runs(store)
+    with store.read() as db:
+        query = runs_with_job().limit(limit)
+        return list(db.execute(query.where(runs.c.job_id == job_named(db, job).id) if job else query))
+
+
+def get_run(store: Store, run_id: int) -> Row[Any]:
+    with store.read() as db:
+        row = db.execute(runs_with_job().where(runs.c.id == run_id)).first()
+    if row is None:
+        raise NotFound(f"There is no run {run_id}. It may have been pruned from the history.")
+    return row
+
+
+def log_of(store: Store, run_id: int, after: int = 0) -> list[Row[Any]]:
+    lines = select(log_lines).where(log_lines.c.run_id == run_id, log_lines.c.id > after)
+    with store.read() as db:
+        return list(db.execute(lines.order_by(log_lines.c.id)))
+
+
+def instant(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def summary(run: Any) -> dict[str, Any]:
+    """A run as `run --json` prints it."""
+    return {
+        "run": run.id,
+        "job": run.job,
+        "status": run.status,
+        "rows_read": run.rows_read,
+        "error": run.error,
+        "trigger": run.trigger,
+        "started": instant(run.started),
+        "ended": instant(run.ended),
+        "steps": [{key: step[key] for key in _STEP_KEYS} for step in run.steps],
+    }

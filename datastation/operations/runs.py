@@ -1,0 +1,95 @@
+"""Queues, runs and cancels jobs."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from datastation.contracts.errors import DefinitionError, nearest
+from datastation.engine.journal import Listener
+from datastation.operations import audit
+from datastation.operations.history import get_run
+from datastation.operations.lookup import job_named
+from datastation.store.database import Store
+from datastation.store.processes import this_process
+from datastation.store.queue import ACTIVE, NotQueued, RunRequest, claim_run, enqueue
+from datastation.store.tables import runs
+
+_POLL_SECONDS = 0.1
+_TRIGGERS = {"send": "manual", "dry": "dry run", "seed": "seed"}
+_BOOLEANS = {"true": True, "false": False}
+
+
+def checked_inputs(job: Row[Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Each input takes the type of its default."""
+    defaults: dict[str, Any] = job.document.get("inputs", {})
+    inputs = {}
+    for name, value in given.items():
+        if name not in defaults:
+            raise DefinitionError(f"The job '{job.name}' has no input '{name}'. {nearest(name, defaults)}")
+        kind = type(defaults[name])
+        try:
+            inputs[name] = _BOOLEANS[str(value).lower()] if kind is bool else kind(value)
+        except (KeyError, ValueError):
+            wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+            raise DefinitionError(f"The input '{name}' must be {wanted}, not '{value}'.") from None
+    return inputs
+
+
+def queue_run(
+    store: Store, job: str, by: str, request: RunRequest | None = None, owner: str | None = None
+) -> int:
+    """Without an `owner`, the service runs it, after any run of the job that is under way."""
+    request = request or RunRequest()
+    with store.write() as db:
+        row = job_named(db, job)
+        request = replace(request, inputs=checked_inputs(row, request.inputs))
+        run_id = enqueue(store, db, row.id, request, trigger=_TRIGGERS[request.mode], by=by, owner=owner)
+        action = (
+            "released" if request.release else {"send": "ran", "dry": "tried", "seed": "seeded"}[request.mode]
+        )
+        audit.record(store, db, by, action, "job", job, row.id, detail=f"run {run_id}")
+    return run_id
+
+
+def run_now(
+    store: Store,
+    job: str,
+    by: str,
+    request: RunRequest | None = None,
+    listener: Listener | None = None,
+    on_stuck: Callable[[int], None] | None = None,
+) -> Row[Any]:
+    """Runs the job in this process, once it is free, and returns the finished run."""
+    from datastation.engine.execute import execute
+
+    listener = listener or Listener()
+    run_id = queue_run(store, job, by, request, this_process())
+    try:
+        with suppress(NotQueued):
+            if (claim := claim_run(store, run_id)) is None:
+                listener.on_line("info", None, "Waiting for the job's active run to end.")
+            while claim is None:
+                time.sleep(_POLL_SECONDS)
+                claim = claim_run(store, run_id)
+            execute(claim, run_id, listener, (lambda: on_stuck(run_id)) if on_stuck else None)
+    except KeyboardInterrupt:
+        cancel(store, run_id, by)
+    return get_run(store, run_id)
+
+
+def cancel(store: Store, run_id: int, by: str) -> bool:
+    """A queued run ends at once, and a running one is told to. False if it had already ended."""
+    run = get_run(store, run_id)
+    this = runs.c.id == run_id
+    with store.write() as db:
+        if db.scalar(select(runs.c.status).where(this).with_for_update()) not in ACTIVE:
+            return False
+        db.execute(runs.update().where(this).values(cancel=True))
+        ending = {"status": "cancelled", "ended": store.now, "error": "The run was cancelled."}
+        db.execute(runs.update().where(this, runs.c.status == "queued").values(ending))
+        audit.record(store, db, by, "cancelled", "job", run.job, run.job_id, detail=f"run {run_id}")
+    return True

@@ -1,0 +1,94 @@
+"""The installation's settings: the home folder and the optional config file."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import PrivateAttr
+
+from datastation.contracts.errors import DefinitionError, Failure
+from datastation.contracts.options import Duration, Options, ZoneName, option
+from datastation.contracts.validation import read_toml, validated
+
+
+class Web(Options):
+    listen: str = option(
+        "127.0.0.1:8080", "Address", "The host and port that the web app listens on.", pattern=r".*:\d+$"
+    )
+    public_url: str | None = option(None, "Public address", "How people reach the app, for links in e-mails.")
+
+
+class Settings(Options):
+    database: str | None = option(
+        None, "Database", "A PostgreSQL URL. Without one, SQLite in the home folder.", repr=False
+    )
+    file_roots: list[str] = option(
+        [], "File roots", "Folders that jobs may use, besides files/ in the home folder."
+    )
+    timezone: ZoneName | None = option(
+        None, "Time zone", "For jobs that name none. Without one, the machine's."
+    )
+    keep_payloads: Duration = option(
+        timedelta(days=7), "Keep payloads", "How long copies of what was sent and of rejected rows are kept."
+    )
+    lease: Duration = option(
+        timedelta(seconds=30),
+        "Lease",
+        "A run that gives no sign of life for this long counts as dead.",
+        advanced=True,
+    )
+    web: Web = option(Web.model_construct(), "Web app", "Where the web app is served.")
+    scripts: dict[str, list[str]] = option({}, "Scripts", "The only programs that a job may start, by name.")
+
+    _home: Path = PrivateAttr()
+
+    @property
+    def home(self) -> Path:
+        return self._home
+
+    def local_path(self, path: str) -> Path:
+        """Resolves a path that a job names, and refuses one that is not under a file root."""
+        files = (self.home / "files").resolve()
+        resolved = (files / path).resolve()
+        if resolved.is_relative_to(files):
+            return resolved
+        if resolved.is_relative_to(self.home):
+            raise Failure(f"{path} is among DataStation's own files. Choose a place under {files}.")
+        if not any(resolved.is_relative_to((self.home / root).resolve()) for root in self.file_roots):
+            raise Failure(
+                f"{path} is outside the folders that jobs may use. "
+                f"Add its folder to file_roots in the config file, or choose a place under {files}."
+            )
+        return resolved
+
+
+def machine_zone() -> str:
+    from tzlocal import get_localzone_name
+
+    try:
+        return get_localzone_name() or "UTC"
+    except LookupError as error:
+        raise DefinitionError("This machine's time zone is unclear. Set timezone in config.toml.") from error
+
+
+def home_folder() -> Path:
+    if named := os.environ.get("DATASTATION_HOME"):
+        return Path(named).expanduser().resolve()
+    from platformdirs import user_data_path
+
+    return user_data_path("datastation", appauthor=False).resolve()
+
+
+def load_settings(home: Path | None = None) -> Settings:
+    """With a `home`, that folder's own settings, whatever the environment says."""
+    named = None if home else os.environ.get("DATASTATION_CONFIG")
+    home = home.resolve() if home else home_folder()
+    path = Path(named) if named else home / "config.toml"
+    document: dict[str, Any] = read_toml(path) if named or path.exists() else {}
+    try:
+        settings = validated(Settings, document)
+    except DefinitionError as error:
+        raise DefinitionError(f"{path}: {error}") from None
+    settings._home = home
+    return settings

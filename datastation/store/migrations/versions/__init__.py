@@ -1,0 +1,1 @@
+"""One module a revision, named r0001_subject.py and so on."""

@@ -1,0 +1,189 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "r0001"
+down_revision = None
+
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "audit",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("subject_id", ID, nullable=True),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("document", sa.JSON(none_as_null=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_audit_kind_subject_id_id"), "audit", ["kind", "subject_id", "id"], unique=False)
+    op.create_table(
+        "connections",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("document", sa.JSON(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("updated", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_connections")),
+        sa.UniqueConstraint("name", name=op.f("uq_connections_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "installation",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_installation")),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("document", sa.JSON(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("updated", sa.Double(), nullable=False),
+        sa.Column("since", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("fence", sa.BigInteger(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=True),
+        sa.Column("lease_until", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+        sa.UniqueConstraint("name", name=op.f("uq_jobs_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_jobs_holder"), "jobs", ["holder"], unique=False)
+    op.create_index(op.f("ix_jobs_updated"), "jobs", ["updated"], unique=False)
+    op.create_table(
+        "shared",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=True),
+        sa.Column("holder", sa.Text(), nullable=True),
+        sa.Column("until", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_shared")),
+    )
+    op.create_table(
+        "ledgers",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("step", sa.Text(), nullable=True),
+        sa.Column("target", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("buckets", sa.Integer(), nullable=False),
+        sa.Column("counts", sa.JSON(), nullable=False),
+        sa.Column("changed", sa.Double(), nullable=True),
+        sa.Column("memory", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_ledgers_job_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ledgers")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_ledgers_job_id_step"), "ledgers", ["job_id", "step"], unique=True)
+    op.create_table(
+        "runs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("started_by", sa.Text(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("due", sa.Double(), nullable=False),
+        sa.Column("started", sa.Double(), nullable=True),
+        sa.Column("ended", sa.Double(), nullable=True),
+        sa.Column("cancel", sa.Boolean(), nullable=False),
+        sa.Column("rows_read", sa.BigInteger(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("steps", sa.JSON(), nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.Column("followed", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_runs_job_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_runs_followed"), "runs", ["followed"], unique=False)
+    op.create_index(op.f("ix_runs_job_id_id"), "runs", ["job_id", "id"], unique=False)
+    op.create_index(op.f("ix_runs_status_id"), "runs", ["status", "id"], unique=False)
+    op.create_table(
+        "hash_edits",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("ledger_id", ID, nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("only", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["ledger_id"], ["ledgers.id"], name=op.f("fk_hash_edits_ledger_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_hash_edits")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_hash_edits_ledger_id"), "hash_edits", ["ledger_id"], unique=False)
+    op.create_table(
+        "log_lines",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=True),
+        sa.Column("level", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["runs.id"], name=op.f("fk_log_lines_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_log_lines")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_log_lines_run_id_id"), "log_lines", ["run_id", "id"], unique=False)
+    op.create_table(
+        "payloads",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("content_type", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_payloads_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_payloads")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_payloads_created"), "payloads", ["created"], unique=False)
+    op.create_index(op.f("ix_payloads_run_id"), "payloads", ["run_id"], unique=False)
+    op.create_table(
+        "rejections",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=False),
+        sa.Column("key", sa.JSON(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("row", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["runs.id"], name=op.f("fk_rejections_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_rejections")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_rejections_created"), "rejections", ["created"], unique=False)
+    op.create_index(op.f("ix_rejections_run_id_step"), "rejections", ["run_id", "step"], unique=False)
+    op.create_table(
+        "segments",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("ledger_id", ID, nullable=False),
+        sa.Column("bucket", sa.Integer(), nullable=False),
+        sa.Column("entries", sa.Integer(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["ledger_id"], ["ledgers.id"], name=op.f("fk_segments_ledger_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_segments")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_segments_ledger_id_bucket"), "segments", ["ledger_id", "bucket"], unique=False)

@@ -1,0 +1,89 @@
+"""A run's life in the database: queued, claimed, ended, pruned."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from sqlalchemy import Connection, select
+
+from datastation.store.claims import Claim, take_claim
+from datastation.store.database import Store
+from datastation.store.tables import payloads, rejections, runs
+
+ACTIVE = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """What was asked of a run, besides which job."""
+
+    mode: Literal["send", "dry", "seed"] = "send"
+    inputs: dict[str, Any] = field(default_factory=dict)
+    release: bool = False  # of the removals and exports that an earlier run held
+    steps: list[str] | None = None  # only these
+    seed_keys: list[list[str]] | None = None
+
+
+def enqueue(
+    store: Store,
+    db: Connection,
+    job_id: int,
+    request: RunRequest,
+    *,
+    trigger: str,
+    by: str = "",
+    due: float | None = None,
+    owner: str | None = None,
+) -> int:
+    run_id: int = db.execute(
+        runs.insert()
+        .values(
+            job_id=job_id,
+            status="queued",
+            trigger=trigger,
+            started_by=by,
+            request=asdict(request),
+            owner=owner,
+            due=store.now if due is None else due,
+        )
+        .returning(runs.c.id)
+    ).scalar_one()
+    return run_id
+
+
+class NotQueued(Exception):
+    """The run was cancelled, deleted or taken by another process."""
+
+
+def claim_run(store: Store, run_id: int) -> Claim | None:
+    """Starts a queued run for this process. None while its job is busy."""
+    queued = (runs.c.id == run_id) & (runs.c.status == "queued")
+    with store.write() as db:
+        job_id = db.scalar(select(runs.c.job_id).where(queued))
+        if job_id is None:
+            raise NotQueued
+        claim = take_claim(store, db, job_id)
+        start = runs.update().where(queued).values(status="running", started=store.now)
+        if claim and not db.execute(start).rowcount:
+            raise NotQueued
+        return claim
+
+
+def prune(store: Store, job_id: int, keep: int) -> None:
+    """Deletes the job's finished runs beyond the newest `keep`, and every expired copy of members' data."""
+    finished = select(runs.c.id).where(runs.c.job_id == job_id, runs.c.status.not_in(ACTIVE))
+    # A few at a time, as each takes its log along and other runs wait to write.
+    oldest = finished.order_by(runs.c.id.desc()).offset(keep).limit(20)
+    while True:
+        with store.write() as db:
+            if doomed := db.scalars(oldest).all():
+                db.execute(runs.delete().where(runs.c.id.in_(doomed)))
+            if len(doomed) < 20:
+                expire_copies(store, db)
+                break
+    store.reclaim_space()
+
+
+def expire_copies(store: Store, db: Connection) -> None:
+    before = db.execute(select(store.now)).scalar_one() - store.settings.keep_payloads.total_seconds()
+    for table in (payloads, rejections):
+        db.execute(table.delete().where(table.c.created < before))

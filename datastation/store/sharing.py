@@ -1,0 +1,74 @@
+"""What connectors share between processes: encrypted values, locks and rate limits."""
+
+import json
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import case, select
+
+from datastation.store.database import Store, StoreError
+from datastation.store.processes import has_died, this_process
+from datastation.store.tables import shared
+
+_POLL_SECONDS = 0.1
+
+
+def recall(store: Store, key: str) -> Any:
+    name = store.vault.digest(f"value {key}")
+    with store.read() as db:
+        token = db.scalar(select(shared.c.value).where(shared.c.name == name))
+    return None if token is None else json.loads(store.vault.unseal(token))
+
+
+def remember(store: Store, key: str, value: Any) -> None:
+    name, token = store.vault.digest(f"value {key}"), store.vault.seal(json.dumps(value))
+    with store.write() as db:
+        db.execute(store.insert_new(shared).values(name=name))
+        db.execute(shared.update().where(shared.c.name == name).values(value=token))
+
+
+@contextmanager
+def lock(store: Store, key: str, sleep: Callable[[float], None]) -> Iterator[None]:
+    name, holder = store.vault.digest(f"lock {key}"), f"{this_process()}-{uuid.uuid4().hex}"
+    lease = store.settings.lease.total_seconds()
+    while not _try_lock(store, name, holder, lease):
+        sleep(_POLL_SECONDS)
+    mine = (shared.c.name == name) & (shared.c.holder == holder)
+    done = threading.Event()
+
+    def keep_alive() -> None:
+        while not done.wait(lease / 3):
+            with suppress(StoreError), store.write() as db:
+                db.execute(shared.update().where(mine).values(until=store.now + lease))
+
+    threading.Thread(target=keep_alive, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        with store.write() as db:
+            db.execute(shared.delete().where(mine))
+
+
+def _try_lock(store: Store, name: str, holder: str, lease: float) -> bool:
+    with store.write() as db:
+        expired = (shared.c.until < store.now).label("expired")
+        held = db.execute(select(shared.c.holder, expired).where(shared.c.name == name)).first()
+        if held and (held.expired or has_died(held.holder)):
+            db.execute(shared.delete().where(shared.c.name == name, shared.c.holder == held.holder))
+        take = store.insert_new(shared).values(name=name, holder=holder, until=store.now + lease)
+        return db.scalar(take.returning(shared.c.name)) is not None
+
+
+def take_turn(store: Store, key: str, interval: float) -> float:
+    """Books the next free turn, and returns the seconds until it comes."""
+    name = f"turn {key}"
+    start = case((shared.c.until > store.now, shared.c.until), else_=store.now)
+    with store.write() as db:
+        db.execute(store.insert_new(shared).values(name=name, until=0))
+        book = shared.update().where(shared.c.name == name).values(until=start + interval)
+        left: float = db.execute(book.returning(shared.c.until - store.now)).scalar_one()
+    return max(left - interval, 0)
