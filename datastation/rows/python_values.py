@@ -104,6 +104,8 @@ def written(value: object, nanoseconds: int = 0) -> Written:
             return Written(
                 Kind.TIME, clock_text(value.isoformat()[:8], nanoseconds or value.microsecond * 1000)
             )
+        case time():
+            return Written(Kind.TEXT, value.isoformat())
         case timedelta():
             return Written(Kind.TEXT, _hours_text(value))
         case bytes() | bytearray() | memoryview():

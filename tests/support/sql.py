@@ -1,11 +1,19 @@
 """Reads a query through the SQL connector, as the engine does."""
 
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 from datastation.contracts.connector import ReadRequest
 from datastation.rows.text import as_text
 from datastation_connectors.sql import Sql
 from datastation_connectors.sql.options import SqlConnection, SqlQuery
+
+
+def run_sqlite(path, sql):
+    """Runs a statement outside the product."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(sql).fetchall()
 
 
 def connector(connection, context):

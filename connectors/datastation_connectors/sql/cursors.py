@@ -8,13 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from datastation.contracts.connector import Reading, require_distinct
+from datastation.contracts.connector import Reading
 from datastation.contracts.context import Context
-from datastation.contracts.errors import Failure
 from datastation.rows.columns import Column, Kind
 from datastation.rows.python_values import column_text, common_kind
 from datastation.rows.spool import MEGABYTE, Spool
-from datastation_connectors.sql.faults import explained, query_fault
+from datastation_connectors.sql.faults import check_columns, explained, query_fault
 
 _FIRST_ROWS = 16
 _MOST_ROWS = 10_000
@@ -41,21 +40,13 @@ def read(opened: AbstractContextManager[Cursor], context: Context, limit: int | 
     """Only the last row settles a column's kind, so all are put aside first. That also frees locks early."""
     with Spool(context.scratch) as spool:
         with explained(context, query_fault), opened as cursor:
-            _check_names([column.name for column in cursor.columns])
+            check_columns([column.name for column in cursor.columns])
             seen = _drain(cursor, spool, context, inf if limit is None else limit)
         columns = [
             Column(column.name, common_kind(kinds or {column.kind}))
             for column, kinds in zip(cursor.columns, seen, strict=True)
         ]
         yield Reading(columns, spool, total=spool.rows if limit is None else None)
-
-
-def _check_names(names: Sequence[str]) -> None:
-    if not names:
-        raise Failure("The query returns no columns. A source is one SELECT statement, and can only read.")
-    if "" in names:
-        raise Failure(f"Column {names.index('') + 1} of the query has no name. Give it an alias.")
-    require_distinct(names)
 
 
 def _drain(cursor: Cursor, spool: Spool, context: Context, limit: float) -> list[set[Kind]]:

@@ -2,9 +2,10 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from datastation.contracts.connector import require_distinct
 from datastation.contracts.context import Context
 from datastation.contracts.errors import DataStationError, Failure, SignInRefused, Stopped, Transient
 from datastation.contracts.secrets import redact
@@ -28,7 +29,7 @@ _PASSING = re.compile(
 )
 _NOISE = re.compile(
     r"^[A-Z_]+: |\[libpq\] |Failed to [\w ]+: |ERROR: +|FATAL: +|\(SQL\w+\)"
-    r"|(Query was|LINE \d+):.*|\. SQLSTATE: \w+",
+    r"|Execution error \[\w+\]: |(Query was|LINE \d+):.*|\. SQLSTATE: \w+",
     re.DOTALL,
 )
 
@@ -92,6 +93,14 @@ def query_fault(name: str, error: Exception) -> Failure:
         f"The query on connection '{name}' failed ({reason(error)}). "
         "Correct it: a source is one SELECT statement, and can only read."
     )
+
+
+def check_columns(names: Sequence[str]) -> None:
+    if not names:
+        raise Failure("The query returns no columns. A source is one SELECT statement, and can only read.")
+    if "" in names:
+        raise Failure(f"Column {names.index('') + 1} of the query has no name. Give it an alias.")
+    require_distinct(names)
 
 
 @contextmanager

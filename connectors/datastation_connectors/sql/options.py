@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from datastation.contracts.connector import ConnectionOptions, QueryOptions, StepOptions
 from datastation.contracts.errors import Failure
@@ -52,14 +52,19 @@ class SqlConnection(ConnectionOptions):
         if not isinstance(given, dict) or not isinstance(given.get("url"), str):
             return given
         url, secrets = urls.take_secrets(urls.parse(given["url"]))
-        if not secrets:
-            return given
-        moved = {**given, "url": url.render_as_string()}
+        moved = {**given, "url": urls.show(url)}
         if urls.PASSWORD in secrets:
             moved["password"] = secrets.pop(urls.PASSWORD)
         if secrets and isinstance(others := given.get("secret_settings", {}), dict):
             moved["secret_settings"] = others | secrets
         return moved
+
+    @field_validator("url")
+    @classmethod
+    def _never_a_stored_secret(cls, url: str | Secret) -> str | Secret:
+        if isinstance(url, Secret) and url.env is None:
+            raise ValueError('write the URL as text in quotes, or as { env = "NAME" }')
+        return url
 
     def address(self) -> str:
         return self.url if isinstance(self.url, str) else f"the URL in {self.url.env}"

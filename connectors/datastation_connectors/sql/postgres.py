@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
-import adbc_driver_postgresql
+import adbc_driver_postgresql  # type: ignore[import-untyped]
 import polars as pl
 from adbc_driver_manager import AdbcConnection, AdbcStatement
-from arro3.core import Array, DataType, RecordBatch, Schema
+from arro3.core import Array, DataType, Field, RecordBatch, Schema
 
-from datastation.contracts.connector import Reading, require_distinct
+from datastation.contracts.connector import Reading
 from datastation.contracts.context import Context
-from datastation.contracts.errors import Failure
 from datastation.contracts.secrets import conceal
 from datastation.rows.columns import Column
 from datastation_connectors.sql.arrow_stream import frames
-from datastation_connectors.sql.faults import connect_fault, explained, interruptible, query_fault
+from datastation_connectors.sql.faults import (
+    check_columns,
+    connect_fault,
+    explained,
+    interruptible,
+    query_fault,
+)
 from datastation_connectors.sql.options import SqlConnection
+from datastation_connectors.sql.postgres_packing import Packing
 from datastation_connectors.sql.postgres_types import Fetch, fetch_for
 from datastation_connectors.sql.statement import Statement, is_moment
 
@@ -33,17 +40,14 @@ _BEGIN = """BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle 
     SET LOCAL standard_conforming_strings = on"""
 
 
-def libpq_defaults(connection: SqlConnection) -> dict[str, str]:
-    return {
+def _libpq_uri(url: URL, connection: SqlConnection) -> str:
+    settings = {
         "connect_timeout": str(connection.connect_seconds),
         "application_name": "DataStation",
         "keepalives_idle": "60",
     }
-
-
-def _libpq_uri(url: URL, connection: SqlConnection) -> str:
     named = {"host": url.host, "port": url.port, "dbname": url.database, "user": url.username}
-    settings = libpq_defaults(connection) | {name: str(value) for name, value in named.items() if value}
+    settings |= {name: str(value) for name, value in named.items() if value}
     settings |= {name: ",".join(values) for name, values in url.normalized_query.items()}
     if url.password:
         settings["password"] = url.password
@@ -65,49 +69,40 @@ def read(
                 _set(connection, "TimeZone", options.timezone)
             sql = _with_parameters(connection, query)
             schema = _describe(connection, sql)
-            fetches = [fetch_for(schema.field(n)) for n in range(len(schema))]
+            fetches = [_fetch(connection, schema.field(n)) for n in range(len(schema))]
+            packing = Packing(schema.names, fetches)
             statement = stack.enter_context(AdbcStatement(connection))
             statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
-            statement.set_sql_query(_select(sql, fetches, limit))
+            statement.set_sql_query(packing.select(sql) + ("" if limit is None else f" LIMIT {limit}"))
             stream, _ = statement.execute_query()
             stack.callback(stream.release)
         columns = [Column(name, fetch.kind) for name, fetch in zip(schema.names, fetches, strict=True)]
-        yield Reading(columns, _batches(frames(stream), schema.names, fetches, context))
+        yield Reading(columns, _batches(frames(stream), packing, context))
 
 
-def _batches(
-    fetched: Iterator[pl.DataFrame], names: Sequence[str], fetches: Sequence[Fetch], context: Context
-) -> Iterator[pl.DataFrame]:
+def _batches(fetched: Iterator[pl.DataFrame], packing: Packing, context: Context) -> Iterator[pl.DataFrame]:
     with explained(context, query_fault):
         for frame in fetched:
             context.check()
-            yield pl.DataFrame(
-                {
-                    name: fetch.finish(values) if fetch.finish else values
-                    for name, fetch, values in zip(names, fetches, frame, strict=True)
-                }
-            )
+            yield packing.unpack(frame)
 
 
 def _describe(connection: AdbcConnection, sql: str) -> Schema:
-    """Also proves the text to be one whole statement, so that it cannot break out of `_select`."""
+    """Also proves the text to be one whole statement, which cannot break out of a subquery."""
     with AdbcStatement(connection) as statement:
         statement.set_sql_query(sql)
         schema = Schema.from_arrow(statement.execute_schema())
-    if not schema.names:
-        raise Failure("The query returns no columns. A source is one SELECT statement, and can only read.")
-    require_distinct(schema.names)
+    check_columns(schema.names)
     return schema
 
 
-def _select(sql: str, fetches: Sequence[Fetch], limit: int | None) -> str:
-    """A bare projection over a subquery keeps its order."""
-    aliases = [f"c{n}" for n in range(len(fetches))]
-    values = [f"{fetch.sql.format(alias)} AS {alias}" for alias, fetch in zip(aliases, fetches, strict=True)]
-    return (
-        f"SELECT {', '.join(values)} FROM (\n{sql}\n) AS source ({', '.join(aliases)}) "
-        f"LIMIT {'ALL' if limit is None else limit}"
-    )
+def _fetch(connection: AdbcConnection, field: Field) -> Fetch:
+    """The server describes a domain as its base type."""
+    name = field.metadata_str.get("POSTGRESQL:type", "")
+    if unknown := re.search(r"<oid:(\d+)>", name):  # such as an array of ranges
+        (is_array,) = _column(connection, f"SELECT typcategory = 'A' FROM pg_type WHERE oid = {unknown[1]}")
+        return fetch_for(name, is_array)
+    return fetch_for(name, DataType.is_list(field.type))
 
 
 def _with_parameters(connection: AdbcConnection, query: Statement) -> str:
@@ -130,14 +125,19 @@ def _with_parameters(connection: AdbcConnection, query: Statement) -> str:
 def _parameter_types(connection: AdbcConnection, sql: str) -> list[str]:
     _describe(connection, sql)
     _execute(connection, f"PREPARE datastation AS {sql}")
-    with AdbcStatement(connection) as statement:
-        statement.set_sql_query(
-            "SELECT format_type(unnest(parameter_types), -1) FROM pg_prepared_statements "
-            "WHERE name = 'datastation'"
-        )
-        types = pl.DataFrame(statement.execute_query()[0]).to_series().to_list()
+    types = _column(
+        connection,
+        "SELECT format_type(unnest(parameter_types), -1) FROM pg_prepared_statements "
+        "WHERE name = 'datastation'",
+    )
     _execute(connection, "DEALLOCATE datastation")
     return types
+
+
+def _column(connection: AdbcConnection, sql: str) -> list[Any]:
+    with AdbcStatement(connection) as statement:
+        statement.set_sql_query(sql)
+        return pl.DataFrame(statement.execute_query()[0]).to_series().to_list()
 
 
 def _set(connection: AdbcConnection, name: str, value: str, through: str = "text") -> None:

@@ -1,7 +1,7 @@
 """How each PostgreSQL type is asked for, so that it arrives exact.
 
-The driver's own decoding is used only where it is both right and cheap. It flattens nested arrays,
-overflows on infinite dates, and takes longer over a numeric than the server takes to print it.
+Nearly all are printed by the server. The driver's own decoding flattens nested arrays, overflows on
+infinite dates, and is slower.
 """
 
 import json
@@ -13,7 +13,6 @@ from datetime import datetime, time
 from functools import partial
 
 import polars as pl
-from arro3.core import DataType, Field
 
 from datastation.rows.columns import Kind
 from datastation.rows.python_values import written
@@ -24,6 +23,7 @@ class Fetch:
     kind: Kind
     sql: str = "{0}"
     finish: Callable[[pl.Series], pl.Series] | None = None
+    binary: bool = False  # left to the driver
 
 
 def _whole_fractions(texts: pl.Series) -> pl.Series:
@@ -38,7 +38,8 @@ def _datetimes(texts: pl.Series) -> pl.Series:
 
 
 def _instants(texts: pl.Series) -> pl.Series:
-    return _datetimes(texts).str.replace(r":[\d.]+( BC)?$", "${0}Z").str.replace(" BCZ", "Z BC", literal=True)
+    zoned = _datetimes(texts) + "Z"
+    return zoned.str.replace(" BCZ", "Z BC", literal=True).str.replace("infinityZ", "infinity", literal=True)
 
 
 def _elements(read: Callable[[str], object], arrays: pl.Series) -> pl.Series:
@@ -53,28 +54,23 @@ def _elements(read: Callable[[str], object], arrays: pl.Series) -> pl.Series:
     return pl.Series(arrays.name, texts, pl.String)
 
 
-_TEXT = "{0}::text"
-# concat() uses the type's output function, as psql does; a cast adds /32 to inet and trims char(n).
-_AS_PRINTED = Fetch(Kind.TEXT, "CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END")
-_ARRAY = "to_json({0})::text"
+_ARRAY = "to_json({0})"
 _TYPES = {
-    **dict.fromkeys(("text", "varchar", "bpchar", "name"), Fetch(Kind.TEXT)),
-    **dict.fromkeys(("int2", "int4", "int8"), Fetch(Kind.INTEGER)),
-    **dict.fromkeys(("float4", "float8"), Fetch(Kind.FLOAT)),
-    **dict.fromkeys(("json", "jsonb"), Fetch(Kind.JSON, _TEXT)),
-    "oid": Fetch(Kind.INTEGER, "{0}::int8"),
-    "bool": Fetch(Kind.BOOLEAN),
-    "bytea": Fetch(Kind.BYTES),
-    "uuid": Fetch(Kind.UUID, _TEXT),
-    "numeric": Fetch(Kind.DECIMAL, _TEXT),
-    "money": Fetch(Kind.DECIMAL, "{0}::numeric::text"),
-    "date": Fetch(Kind.DATE, _TEXT),
-    "time": Fetch(Kind.TIME, _TEXT, _whole_fractions),
-    "timestamp": Fetch(Kind.DATETIME, _TEXT, _datetimes),
-    "timestamptz": Fetch(Kind.INSTANT, "({0} AT TIME ZONE 'UTC')::text", _instants),
+    **dict.fromkeys(("int2", "int4", "int8", "oid"), Fetch(Kind.INTEGER)),
+    **dict.fromkeys(("float4", "float8"), Fetch(Kind.FLOAT, binary=True)),
+    **dict.fromkeys(("json", "jsonb"), Fetch(Kind.JSON)),
+    "bool": Fetch(Kind.BOOLEAN, finish=lambda texts: texts == "t"),
+    "bytea": Fetch(Kind.BYTES, binary=True),
+    "uuid": Fetch(Kind.UUID),
+    "numeric": Fetch(Kind.DECIMAL),
+    "money": Fetch(Kind.DECIMAL, "{0}::numeric"),
+    "date": Fetch(Kind.DATE),
+    "time": Fetch(Kind.TIME, finish=_whole_fractions),
+    "timestamp": Fetch(Kind.DATETIME, finish=_datetimes),
+    "timestamptz": Fetch(Kind.INSTANT, "{0} AT TIME ZONE 'UTC'", _instants),
 }
 _ARRAYS = {
-    "_money": Fetch(Kind.JSON, "to_json({0}::numeric[])::text"),
+    "_money": Fetch(Kind.JSON, "to_json({0}::numeric[])"),
     "_bytea": Fetch(Kind.JSON, _ARRAY, partial(_elements, lambda text: bytes.fromhex(text[2:]))),
     "_time": Fetch(Kind.JSON, _ARRAY, partial(_elements, time.fromisoformat)),
     "_timestamp": Fetch(Kind.JSON, _ARRAY, partial(_elements, datetime.fromisoformat)),
@@ -82,9 +78,7 @@ _ARRAYS = {
 }
 
 
-def fetch_for(field: Field) -> Fetch:
-    """The server describes a domain as its base type."""
-    name = field.metadata_str.get("POSTGRESQL:type", "")
-    if DataType.is_list(field.type):
-        return _ARRAYS.get(name, Fetch(Kind.JSON, _ARRAY))
-    return _TYPES.get(name, _AS_PRINTED)
+def fetch_for(type_name: str, is_array: bool) -> Fetch:
+    if is_array:
+        return _ARRAYS.get(type_name, Fetch(Kind.JSON, _ARRAY))
+    return _TYPES.get(type_name, Fetch(Kind.TEXT))

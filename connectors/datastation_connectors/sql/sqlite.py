@@ -25,6 +25,7 @@ from datastation_connectors.sql.statement import Statement
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+_BOOLEANS = {"1": True, "true": True, "0": False, "false": False}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIME = re.compile(r"((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)(?:\.(\d{1,9}))?")
 _DATETIME = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d(?::\d\d)?)(?:\.(\d{1,9}))? ?(Z|[+-]\d\d(?::?\d\d)?)?")
@@ -96,7 +97,7 @@ def _described(name: str, declared: str) -> Described:
 
 
 def _boolean(value: object) -> object:
-    return bool(value) if value in (0, 1) else value
+    return _BOOLEANS.get(str(value).lower(), value)
 
 
 def _decimal(scale: int, value: object) -> object:

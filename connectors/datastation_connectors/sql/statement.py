@@ -18,6 +18,8 @@ _QUOTES = {
     "mssql": _BRACKETS,
     **dict.fromkeys(("mysql", "mariadb"), rf"'(?:[^'\\]|\\.)*'|{_BACKTICKS}|#[^\n]*"),
 }
+# Not every database has read-only transactions, and some commit these at once.
+_WRITES = re.compile("alter|create|delete|drop|grant|insert|merge|rename|replace|revoke|truncate|update")
 
 
 @dataclass(frozen=True)
@@ -32,21 +34,21 @@ class Statement:
         """Drops what follows the last word: semicolons and comments, which cannot go inside brackets."""
         if "\0" in query or any("\0" in str(value) for value in parameters.values()):
             raise Failure("The query or one of its parameters holds a NUL character. Take it out.")
-        parts, names, start, end = [], [], 0, 0
-        for token in _tokens(backend).finditer(query):
+        tokens = [token for token in _tokens(backend).finditer(query) if not token["filler"]]
+        _require_reading([token[0].lower() for token in tokens], backend)
+        parts, names, start = [], [], 0
+        for token in tokens:
             if token["name"] in parameters:
                 parts.append(query[start : token.start()])
                 names.append(token["name"])
                 start = token.end()
-            if not token["filler"]:
-                end = token.end()
         for name in parameters:
             if name not in names:
                 raise Failure(
                     f"The query does not use the parameter '{name}'. "
                     f"Write :{name}, without quotes, where its value belongs."
                 )
-        return cls((*parts, query[start:end]), tuple(parameters[name] for name in names))
+        return cls((*parts, query[start : tokens[-1].end()]), tuple(parameters[name] for name in names))
 
     def sql(self, marker: Callable[[int], str]) -> str:
         """With `marker(n)` in the place of the nth value, counted from 0."""
@@ -63,6 +65,17 @@ class Statement:
 
 def is_moment(value: object) -> bool:
     return isinstance(value, datetime) and value.tzinfo is not None
+
+
+def _require_reading(words: list[str], backend: str) -> None:
+    if not words:
+        raise Failure("The query holds only comments. Write a SELECT statement.")
+    if _WRITES.fullmatch(words[0]):
+        raise Failure(
+            f"The query starts with {words[0].upper()}, but a source can only read. Write a SELECT."
+        )
+    if backend == "mssql" and "commit" in words:  # there, only the rollback undoes a write
+        raise Failure("The query holds COMMIT, but a source can only read. Take it out.")
 
 
 def _tokens(backend: str) -> re.Pattern[str]:

@@ -65,8 +65,8 @@ def _table(connection: sa.Connection, name: str) -> sa.TableClause:
     schema, _, table = (sa.quoted_name(part, quote=True) for part in name.rpartition("."))
     nothing = sa.select(sa.text("*")).select_from(sa.table(table, schema=schema or None)).where(sa.false())
     with connection.execute(nothing) as result:
-        columns = [sa.column(sa.quoted_name(key, quote=True)) for key in list(result.keys())]
-    return sa.table(table, *columns, schema=schema or None)
+        names = [sa.quoted_name(key, quote=True) for key in list(result.keys())]
+    return sa.table(table, *map(sa.column, names), schema=schema or None)
 
 
 def _column(columns: Columns, name: str, owner: str) -> Column:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 PASSWORD = "password"
 _PASSWORD_NAMES = ("password", "passwd", "pwd")
 _SECRET_ENDINGS = (*_PASSWORD_NAMES, "passphrase", "secret", "token")
+_PATH_ESCAPES = str.maketrans({"%": "%25", "?": "%3F"})
 _ODBC = "odbc_connect"
 _ODBC_SETTING = re.compile(r"\s*([^=;]+?)\s*=\s*(?:\{((?:[^}]|\}\})*)\}\s*|([^;]*))(?:;|$)")
 
@@ -34,6 +35,13 @@ def parse(text: str) -> URL:
     if ";" in text.partition("?")[0] and url.password is None and url.get_backend_name() != "sqlite":
         raise ValueError("the URL's settings go after a ?, like ?driver=ODBC+Driver+18+for+SQL+Server")
     return url.set(drivername="postgresql") if url.drivername == "postgres" else url
+
+
+def show(url: URL) -> str:
+    """One spelling for one address. A file's path keeps its colon, backslashes and spaces."""
+    if url.get_backend_name() == "sqlite":
+        return f"{url.drivername}:///{(url.database or '').translate(_PATH_ESCAPES)}"
+    return url.render_as_string()
 
 
 def take_secrets(url: URL) -> tuple[URL, dict[str, str]]:
@@ -60,6 +68,9 @@ def take_secrets(url: URL) -> tuple[URL, dict[str, str]]:
 def put_secrets(url: URL, secrets: Mapping[str, str]) -> URL:
     others = {name: value for name, value in secrets.items() if name != PASSWORD}
     if _ODBC not in url.query:
+        if PASSWORD in secrets and not url.username:  # drivers ignore a password without its user
+            others["PWD" if url.get_backend_name() == "mssql" else PASSWORD] = secrets[PASSWORD]
+            return url.update_query_dict(others)
         return url.set(password=secrets.get(PASSWORD)).update_query_dict(others)
     settings = [str(url.query[_ODBC]).rstrip("; ")]
     for name, value in secrets.items():

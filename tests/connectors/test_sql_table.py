@@ -1,0 +1,164 @@
+"""A table as a destination, on SQLite and PostgreSQL."""
+
+from types import SimpleNamespace
+
+import polars as pl
+import pytest
+
+from datastation.contracts.connector import Parcel
+from datastation.contracts.errors import Failure, Refused, SignInRefused, Transient
+from datastation.rows.columns import Column, Kind
+from datastation_connectors.sql.options import SqlStep
+from tests.support.postgres_fixtures import run_sql
+from tests.support.sql import connector, read, run_sqlite
+
+MEMBERS = [Column("ID"), Column("Name")]
+
+
+def parcel(*batches, columns=MEMBERS, keys=("ID",), removal=False):
+    schema = {column.name: pl.String for column in columns}
+    frames = [pl.DataFrame(rows, schema, orient="row") for rows in batches]
+    return Parcel("1", {}, columns=columns, rows=frames, keys=keys, removal=removal)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, context):
+    url = "sqlite:///crm.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+    def run(sql):
+        return run_sqlite(context.root / "crm.db", sql) if request.param == "sqlite" else run_sql(url, sql)
+
+    run("CREATE TABLE members (id integer PRIMARY KEY, name varchar(9) NOT NULL, note text DEFAULT 'new')")
+    return SimpleNamespace(
+        run=run,
+        send=lambda sent, table="members": connector(url, context).send(SqlStep(table=table), sent),
+        rows=lambda table="members": read(url, context, f"SELECT * FROM {table} ORDER BY 1").rows,
+        schema="main" if request.param == "sqlite" else "public",
+        bytes="blob" if request.param == "sqlite" else "bytea",
+    )
+
+
+def test_known_rows_are_updated_and_new_ones_added_and_other_columns_left_alone(database):
+    database.run("INSERT INTO members VALUES (1, 'Ana', 'kept'), (3, 'Femi', 'kept')")
+    for _ in range(2):
+        database.send(parcel([("1", "O'Neil")], [("2", "%s :a ?")]))
+    assert database.rows() == [("1", "O'Neil", "kept"), ("2", "%s :a ?", "new"), ("3", "Femi", "kept")]
+
+
+def test_removals_delete_by_key_and_a_row_already_gone_is_no_fault(database):
+    database.send(parcel([("1", "Ana"), ("2", "Ben")]))
+    database.send(parcel([("1", None), ("9", None)], removal=True), f"{database.schema}.members")
+    assert database.rows() == [("2", "Ben", "new")]
+
+
+def test_a_removal_without_keys_deletes_nothing(database):
+    database.send(parcel([("1", "Ana")]))
+    with pytest.raises(Failure, match="without keys"):
+        database.send(parcel([("1", None)], keys=(), removal=True))
+    assert len(database.rows()) == 1
+
+
+def test_without_keys_every_row_is_added(database):
+    database.run("CREATE TABLE log (id text, name text)")
+    database.send(parcel([("007", "Ana"), ("007", "Ana")], [], keys=()), "log")
+    assert database.rows("log") == [("007", "Ana")] * 2
+
+
+def test_a_key_of_several_columns_matches_where_one_is_null(database):
+    database.run("CREATE TABLE pairs (id text, name text)")
+    for _ in range(2):
+        database.send(parcel([("1", None), ("2", "b"), ("3", None)], keys=("id", "name")), "pairs")
+    database.send(parcel([("3", None)], keys=("ID", "Name"), removal=True), "pairs")
+    assert database.rows("pairs") == [("1", None), ("2", "b")]
+
+
+def test_every_kind_reads_back_as_it_was_sent(database):
+    values = [
+        ("bigint", Kind.INTEGER, "9007199254740993"),
+        ("decimal(10,2)", Kind.DECIMAL, "10.50"),
+        ("double precision", Kind.FLOAT, "0.30000000000000004"),
+        ("boolean", Kind.BOOLEAN, "false"),
+        ("date", Kind.DATE, "0001-01-01"),
+        ("timestamp", Kind.DATETIME, "2027-01-02T03:04:05.120"),
+        ("timestamptz", Kind.INSTANT, "2027-01-02T03:04:05Z"),
+        ("uuid", Kind.UUID, "00112233-4455-6677-8899-aabbccddeeff"),
+        ("json", Kind.JSON, '{"a": [1]}'),
+        (database.bytes, Kind.BYTES, "AP8="),
+    ]
+    database.run(f"CREATE TABLE kinds ({', '.join(f'v{n} {sql}' for n, (sql, *_) in enumerate(values))})")
+    columns = [Column(f"v{n}", kind) for n, (_, kind, _) in enumerate(values)]
+    rows = [("1", *[None] * 9), tuple(text for *_, text in values)]
+    for _ in range(2):
+        database.send(parcel(rows, columns=columns, keys=["v0"]), "kinds")
+    assert database.rows("kinds") == rows
+
+
+def test_names_are_quoted(database):
+    database.run('CREATE TABLE "Odd ""one""; --" ("select" text, "5% :a (b)" text, "*" text)')
+    columns = [Column("select"), Column("5% :a (b)"), Column("*")]
+    for last in "cd":
+        database.send(parcel([("a", "b", last)], columns=columns, keys=["select"]), 'Odd "one"; --')
+    assert database.rows('"Odd ""one""; --"') == [("a", "b", "d")]
+
+
+@pytest.mark.parametrize("bad", [("2", None), ("two", "Ben")])
+def test_one_bad_row_refuses_the_parcel_and_stores_none_of_it(database, bad):
+    with pytest.raises(Refused, match="Refused by the table 'members'") as caught:
+        database.send(parcel([("1", "Ana")], [bad]))
+    assert not caught.value.may_have_arrived
+    assert database.rows() == []
+
+
+def test_a_constraint_checked_at_commit_refuses_the_parcel_too(database):
+    database.run("CREATE TABLE dues (id integer REFERENCES members DEFERRABLE INITIALLY DEFERRED, name text)")
+    with pytest.raises(Refused, match=r"(?i)foreign key"):
+        database.send(parcel([("1", "Ana")]), "dues")
+    assert database.rows("dues") == []
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "said"),
+    [
+        ("absent", "Name", "Could not write to the table 'absent'"),
+        ("members", "Nme", r"no column 'Nme'\. Did you mean 'name'\?"),
+    ],
+)
+def test_a_wrong_name_fails_the_step_and_blames_no_row(database, table, column, said):
+    with pytest.raises(Failure, match=said) as caught:
+        database.send(parcel([("1", "Ana")], columns=[Column("ID"), Column(column)]), table)
+    assert type(caught.value) is Failure
+
+
+def test_a_missing_sqlite_file_is_not_created(context):
+    with pytest.raises(Failure, match="no SQLite file"):
+        connector("sqlite:///crm.db", context).send(SqlStep(table="members"), parcel([("1", "Ana")]))
+    assert not (context.root / "crm.db").exists()
+
+
+def test_a_server_that_was_down_gets_the_rows_on_the_next_try(sql_partner, context):
+    sql, step, sent = (
+        connector(sql_partner.connection, context),
+        SqlStep(**sql_partner.step),
+        parcel([("1", "Ana")]),
+    )
+    with pytest.raises(SignInRefused):
+        connector(sql_partner.wrong_credentials, context).send(step, sent)
+    with sql_partner.down(), pytest.raises(Transient):
+        sql.send(step, sent)
+    sql.send(step, sent)
+    assert sql_partner.rows() == [{"ID": "1", "Name": "Ana"}]
+    assert sql.describe(step, sent).startswith("Upsert into members by ID, at postgresql://tester@127.0.0.1")
+
+
+@pytest.mark.parametrize(("keys", "kind"), [(["ID"], Transient), ([], Failure)])
+def test_a_connection_lost_at_commit_leaves_the_outcome_unknown(sql_partner, context, keys, kind):
+    run_sql(
+        sql_partner.url,
+        "CREATE FUNCTION quit() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); PERFORM pg_sleep(5); RETURN NULL; END';"
+        "CREATE CONSTRAINT TRIGGER quit AFTER INSERT ON members INITIALLY DEFERRED "
+        "FOR EACH ROW EXECUTE FUNCTION quit()",
+    )
+    with pytest.raises(Failure, match="lost while saving") as caught:
+        connector(sql_partner.url, context).send(SqlStep(table="members"), parcel([("1", "Ana")], keys=keys))
+    assert (type(caught.value), caught.value.may_have_arrived) == (kind, True)
