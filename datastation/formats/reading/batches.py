@@ -1,0 +1,25 @@
+"""What the readers do alike with batches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import polars as pl
+
+
+def text_batch(rows: Sequence[Sequence[str]], width: int) -> pl.DataFrame:
+    """Rows of that width, in columns named by their position."""
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    return pl.DataFrame([pl.Series(str(place), cells, pl.String) for place, cells in enumerate(columns)])
+
+
+def without_blanks(batch: pl.DataFrame) -> pl.DataFrame:
+    """An empty cell becomes null, and a row in which nothing shows goes."""
+    shows = pl.any_horizontal(pl.all().str.contains(r"\S"))
+    return batch.filter(shows).with_columns(pl.all().replace("", None))
+
+
+def first_rows(batches: Iterable[pl.DataFrame], limit: int) -> Iterator[pl.DataFrame]:
+    for batch in batches:
+        yield batch.head(limit)
+        limit -= batch.height
+        if limit <= 0:
+            return
