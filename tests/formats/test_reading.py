@@ -124,6 +124,7 @@ def test_a_broken_file_is_refused_with_the_line(read, content, message):
     ("content", "rows"),
     [
         ("ID,Name\n", []),
+        ('ID, Name\n1, Ann\n2,"Lee, Ben"\n', [("1", "Ann"), ("2", "Lee, Ben")]),
         ("Name;Dues\nAnn;1,5\nBen;2,5\n", [("Ann", "1,5"), ("Ben", "2,5")]),
         ('ID,Size\n1,5" disk\n2,8" disk\n', [("1", '5" disk'), ("2", '8" disk')]),
         ("ID,Name\nx^1, Ann \nx2,NULL\n", [("x^1", " Ann "), ("x2", "NULL")]),

@@ -25,7 +25,7 @@ from datastation.formats.reading.totals import without_totals
 from datastation.rows.columns import Column
 
 _SEPARATOR_LINE = re.compile(r'"?sep=([\t -!#-/:-@^`|~])"?[,;\t]*\s*', re.IGNORECASE)  # Excel's hint
-_WIDEST_PATTERN = 500  # columns; the pattern of a regular line grows with them
+_WIDEST_PATTERN = 200  # columns; past this, checking a chunk costs more than the csv module
 
 
 @contextmanager

@@ -42,10 +42,7 @@ def find_separator(name: str, lines: Sequence[str], first: int) -> str:
 
 def spaces_follow(lines: Sequence[str], separator: str) -> bool:
     """Whether the header and rows were typed as `a, b, c`, so that the spaces are no part of the values."""
-    unquoted = re.sub(r'"[^"]*"', '"', "".join(lines))
-    rows = sum(separator in line for line in unquoted.splitlines())
-    return (
-        rows > 1
-        and not re.search(rf"{re.escape(separator)}[^ \r\n]", unquoted)
-        and f"{separator} " in unquoted
-    )
+    emptied = re.sub(r'"[^"]*"', '"', "".join(lines))
+    spaced = [f"{separator} " in line for line in emptied.splitlines()]
+    unspaced = re.search(rf'{re.escape(separator)}[^ "\r\n]', emptied)
+    return spaced[0] and any(spaced[1:]) and not unspaced

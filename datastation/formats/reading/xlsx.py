@@ -137,6 +137,8 @@ def _shown(value: object) -> str:
     """Enough of a cell's text to find the header and name a column by it."""
     if isinstance(value, CellError):
         return value.value
+    if isinstance(value, timedelta):
+        return _duration(value)
     if isinstance(value, float):
         return str(value).removesuffix(".0")
     return "" if value is None else str(value)
@@ -178,9 +180,9 @@ def _text(values: Sequence[Any], kinds: set[Kind]) -> pl.Series:
     return text
 
 
-def _duration(length: timedelta | None) -> str | None:
+def _duration(length: timedelta | None) -> str:
     if length is None:
-        return None
+        return ""
     minutes, seconds = divmod(round(abs(length).total_seconds()), 60)
     return f"{'-' if length < timedelta(0) else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
