@@ -102,10 +102,11 @@ def test_a_parameter_that_the_query_does_not_use_is_refused(file, context):
         read(URL, context, "SELECT * FROM members WHERE id = ':id'", parameters={"id": "2"})
 
 
-def test_a_changed_since_moment_is_given_in_the_connections_zone(file, context):
+@pytest.mark.parametrize(("zone", "hour"), [("America/Chicago", "06"), ("Asia/Tokyo", "12"), (None, "12")])
+def test_a_changed_since_moment_is_never_later_than_local_time_or_utc(file, context, zone, hour):
     request = ReadRequest(parameters={"since": datetime(2027, 1, 2, 12, tzinfo=UTC)})
-    result = read({"url": URL, "timezone": "America/Chicago"}, context, "SELECT :since AS s", request)
-    assert result.rows == [("2027-01-02 06:00:00",)]
+    result = read({"url": URL, "timezone": zone}, context, "SELECT :since AS s", request)
+    assert result.rows == [(f"2027-01-02 {hour}:00:00",)]
 
 
 def test_a_preview_reads_only_its_rows(url, context):

@@ -5,7 +5,6 @@ thread. A call through ctypes lets go of it. The layout is Arrow's stable C stre
 """
 
 import ctypes
-from collections.abc import Iterator
 from ctypes import CFUNCTYPE, c_char_p, c_int, c_void_p
 
 import polars as pl
@@ -36,15 +35,11 @@ class _Batch:
         return self.stream.__arrow_c_schema__(), _new_capsule(self.array.address, _ARRAY, None)
 
 
-def frames(stream: ArrowArrayStreamHandle) -> Iterator[pl.DataFrame]:
-    """Raises `OSError` with the driver's message if the stream breaks."""
-    calls = _Stream.from_address(stream.address)
-    while True:
-        batch = _Batch(stream)
-        if not stream.is_valid:
-            raise OSError("the read has been closed")
-        if calls.get_next(stream.address, batch.array.address):
-            raise OSError((calls.get_last_error(stream.address) or b"").decode(errors="replace"))
-        if not batch.array.is_valid:
-            return
-        yield pl.DataFrame(batch)
+def next_frame(stream: ArrowArrayStreamHandle) -> pl.DataFrame | None:
+    """None at the end. Raises `OSError` with the driver's message if the stream breaks."""
+    if not stream.is_valid:
+        raise OSError("the read has been closed")
+    calls, batch = _Stream.from_address(stream.address), _Batch(stream)
+    if calls.get_next(stream.address, batch.array.address):
+        raise OSError((calls.get_last_error(stream.address) or b"").decode(errors="replace"))
+    return pl.DataFrame(batch) if batch.array.is_valid else None

@@ -1,15 +1,19 @@
 """Drivers' exceptions as DataStation's errors, and the stopping of a driver that is busy."""
 
 import re
-import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from datastation.contracts.connector import require_distinct
 from datastation.contracts.context import Context
-from datastation.contracts.errors import DataStationError, Failure, SignInRefused, Stopped, Transient
+from datastation.contracts.errors import DataStationError, Failure, SignInRefused, Transient
 from datastation.contracts.secrets import redact
 
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.2
 # While connecting, most drivers give no SQLSTATE, or the same one for every cause.
 _SIGN_IN = re.compile(
     r'authentication failed|no password supplied|role ".*" (does not exist|is not permitted)|pg_hba\.conf'
@@ -63,7 +67,6 @@ def explained(context: Context, explain: Callable[[str, Exception], Failure]) ->
     except DataStationError:
         raise
     except Exception as error:  # any driver may be installed, and each has exceptions of its own
-        context.check()  # a statement that was interrupted fails too
         raise explain(context.name, error) from error
 
 
@@ -103,23 +106,18 @@ def check_columns(names: Sequence[str]) -> None:
     require_distinct(names)
 
 
-@contextmanager
-def interruptible(context: Context, interrupt: Callable[[], object]) -> Iterator[None]:
-    """Calls `interrupt` from another thread once the run is stopped: a slow query never returns to check."""
-    done = threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.2):
-            try:
+def interruptibly(
+    context: Context, interrupt: Callable[[], object], call: Callable[..., T], *args: object
+) -> T:
+    """Makes the call on another thread: while a driver waits, its own sees neither Ctrl-C nor a cancel."""
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(call, *args)
+        try:
+            while wait([future], _POLL_SECONDS).not_done:
                 context.check()
-            except Stopped:
-                with suppress(Exception):  # the statement may have ended just now
+        finally:
+            while not future.done():
+                with suppress(Exception):  # the call may have ended just now
                     interrupt()
-
-    watcher = threading.Thread(target=watch, name="sql-interrupt", daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()
+                wait([future], _POLL_SECONDS)
+    return future.result()

@@ -10,13 +10,14 @@ import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta, timezone
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from datastation.contracts.context import Context
 from datastation.rows.python_values import Single, Written, kind_of, written
 from datastation_connectors.sql.alchemy import driver_needed
 from datastation_connectors.sql.cursors import Cursor, Described
-from datastation_connectors.sql.faults import connect_fault, explained, interruptible
+from datastation_connectors.sql.faults import connect_fault, explained, interruptibly
 from datastation_connectors.sql.options import SqlConnection
 from datastation_connectors.sql.statement import Statement
 
@@ -32,11 +33,12 @@ _EPOCH = datetime(1900, 1, 1)
 def cursor(url: URL, options: SqlConnection, context: Context, query: Statement) -> Iterator[Cursor]:
     with closing(_connect(url, options, context)) as connection:  # closing rolls back
         rows = connection.cursor()
-        with interruptible(context, rows.cancel):
-            rows.execute(query.sql(lambda _: "?"), *query.local_values(options.timezone))
-            while rows.description is None and rows.nextset():
-                pass  # a stored procedure reports its counts before its rows
-            yield Cursor([_described(*column) for column in rows.description or ()], rows.fetchmany)
+        patiently = partial(interruptibly, context, rows.cancel)
+        patiently(rows.execute, query.sql(lambda _: "?"), *query.local_values(options.timezone))
+        while rows.description is None and patiently(rows.nextset):
+            pass  # a stored procedure reports its counts before its rows
+        columns = [_described(*column) for column in rows.description or ()]
+        yield Cursor(columns, partial(patiently, rows.fetchmany))
 
 
 def _connect(url: URL, options: SqlConnection, context: Context) -> Any:

@@ -31,7 +31,7 @@ class SqlConnection(ConnectionOptions):
         None,
         "Time zone",
         "The zone of dates and times that are stored without one, for changed-since reads. "
-        "If empty: a PostgreSQL server's own, or else this machine's.",
+        "PostgreSQL also runs queries in it, in place of the server's own zone.",
     )
     connect_timeout: Duration = option(
         timedelta(seconds=15),

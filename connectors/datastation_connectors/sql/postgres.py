@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
@@ -17,12 +18,12 @@ from datastation.contracts.connector import Reading
 from datastation.contracts.context import Context
 from datastation.contracts.secrets import conceal
 from datastation.rows.columns import Column
-from datastation_connectors.sql.arrow_stream import frames
+from datastation_connectors.sql.arrow_stream import next_frame
 from datastation_connectors.sql.faults import (
     check_columns,
     connect_fault,
     explained,
-    interruptible,
+    interruptibly,
     query_fault,
 )
 from datastation_connectors.sql.options import SqlConnection
@@ -33,7 +34,7 @@ from datastation_connectors.sql.statement import Statement, is_moment
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 3 << 20
 # Local to the transaction, so that nothing lingers behind a pooler such as PgBouncer.
 _BEGIN = """BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
     SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 3;
@@ -62,27 +63,29 @@ def read(
         with explained(context, connect_fault):
             database = stack.enter_context(adbc_driver_postgresql.connect(_libpq_uri(url, options)))
             connection = stack.enter_context(AdbcConnection(database))
-        stack.enter_context(interruptible(context, connection.cancel))
+        patiently: Callable[..., Any] = partial(interruptibly, context, connection.cancel)
         with explained(context, query_fault):
             _execute(connection, _BEGIN)
             if options.timezone:
                 _set(connection, "TimeZone", options.timezone)
-            sql = _with_parameters(connection, query)
-            schema = _describe(connection, sql)
+            sql = patiently(_with_parameters, connection, query)
+            schema = patiently(_describe, connection, sql)  # waits if a table is locked
             fetches = [_fetch(connection, schema.field(n)) for n in range(len(schema))]
             packing = Packing(schema.names, fetches)
             statement = stack.enter_context(AdbcStatement(connection))
             statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
             statement.set_sql_query(packing.select(sql) + ("" if limit is None else f" LIMIT {limit}"))
-            stream, _ = statement.execute_query()
+            stream, _ = patiently(statement.execute_query)
             stack.callback(stream.release)
         columns = [Column(name, fetch.kind) for name, fetch in zip(schema.names, fetches, strict=True)]
-        yield Reading(columns, _batches(frames(stream), packing, context))
+        yield Reading(columns, _batches(partial(patiently, next_frame, stream), packing, context))
 
 
-def _batches(fetched: Iterator[pl.DataFrame], packing: Packing, context: Context) -> Iterator[pl.DataFrame]:
+def _batches(
+    fetch: Callable[[], pl.DataFrame | None], packing: Packing, context: Context
+) -> Iterator[pl.DataFrame]:
     with explained(context, query_fault):
-        for frame in fetched:
+        while (frame := fetch()) is not None:
             context.check()
             yield packing.unpack(frame)
 
@@ -117,9 +120,7 @@ def _with_parameters(connection: AdbcConnection, query: Statement) -> str:
     for n, value in enumerate(query.values):
         # In the session's zone a moment suits both kinds of column: a cast to timestamp drops the offset.
         _set(connection, f"datastation.p{n}", str(value), "timestamptz" if is_moment(value) else "text")
-    return query.sql(
-        lambda n: "NULL" if query.values[n] is None else f"(current_setting('datastation.p{n}')::{types[n]})"
-    )
+    return query.sql(lambda n: f"(current_setting('datastation.p{n}')::{types[n]})")
 
 
 def _parameter_types(connection: AdbcConnection, sql: str) -> list[str]:

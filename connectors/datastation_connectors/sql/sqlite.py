@@ -18,7 +18,7 @@ from datastation.contracts.errors import Failure
 from datastation.rows.columns import Kind
 from datastation.rows.python_values import Written, clock_text, written
 from datastation_connectors.sql.cursors import Cursor, Described
-from datastation_connectors.sql.faults import interruptible, is_passing, reason
+from datastation_connectors.sql.faults import interruptibly, is_passing, reason
 from datastation_connectors.sql.options import SqlConnection
 from datastation_connectors.sql.statement import Statement
 
@@ -39,7 +39,9 @@ def connect(
     if not path.is_file():
         raise Failure(f"Connection '{context.name}' finds no SQLite file at {path}. Correct its URL.")
     try:
-        connection = sqlite3.connect(f"{path.as_uri()}?mode={mode}", options.connect_seconds, uri=True)
+        connection = sqlite3.connect(
+            f"{path.as_uri()}?mode={mode}", options.connect_seconds, uri=True, check_same_thread=False
+        )
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA schema_version").fetchall()  # the first read of the file
@@ -54,10 +56,8 @@ def connect(
 
 @contextmanager
 def cursor(url: URL, options: SqlConnection, context: Context, query: Statement) -> Iterator[Cursor]:
-    with (
-        closing(connect(url, options, context, "ro")) as connection,
-        interruptible(context, connection.interrupt),
-    ):
+    with closing(connect(url, options, context, "ro")) as connection:
+        patiently = partial(interruptibly, context, connection.interrupt)
         # Only a view tells the declared types of a query's columns. It lives in memory, not in the file.
         connection.execute(f"CREATE TEMP VIEW datastation_source AS {query.sql(lambda _: 'NULL')}")
         declared = [row[2] for row in connection.execute("PRAGMA temp.table_info(datastation_source)")]
@@ -65,9 +65,10 @@ def cursor(url: URL, options: SqlConnection, context: Context, query: Statement)
         values = [
             str(value) if isinstance(value, date) else value for value in query.local_values(options.timezone)
         ]
-        rows = connection.execute(query.sql(lambda _: "?"), values)
+        rows = connection.cursor()
+        patiently(rows.execute, query.sql(lambda _: "?"), values)
         names = [column[0] for column in rows.description]
-        yield Cursor(list(map(_described, names, declared)), rows.fetchmany)
+        yield Cursor(list(map(_described, names, declared)), partial(patiently, rows.fetchmany))
 
 
 def _described(name: str, declared: str) -> Described:

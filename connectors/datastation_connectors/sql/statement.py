@@ -20,6 +20,9 @@ _QUOTES = {
 }
 # Not every database has read-only transactions, and some commit these at once.
 _WRITES = re.compile("alter|create|delete|drop|grant|insert|merge|rename|replace|revoke|truncate|update")
+_NULL_TEST = re.compile(r"\s+IS\s+(NOT\s+)?NULL\b", re.IGNORECASE)
+# A full read has no moment to start from. Comparing with NULL would select nothing at all.
+_EARLIEST = {"postgresql": "-infinity", "sqlite": "0000-00-00", "mssql": datetime(1753, 1, 1)}
 
 
 @dataclass(frozen=True)
@@ -36,31 +39,37 @@ class Statement:
             raise Failure("The query or one of its parameters holds a NUL character. Take it out.")
         tokens = [token for token in _tokens(backend).finditer(query) if not token["filler"]]
         _require_reading([token[0].lower() for token in tokens], backend)
-        parts, names, start = [], [], 0
-        for token in tokens:
-            if token["name"] in parameters:
-                parts.append(query[start : token.start()])
-                names.append(token["name"])
-                start = token.end()
         for name in parameters:
-            if name not in names:
+            if all(token["name"] != name for token in tokens):
                 raise Failure(
                     f"The query does not use the parameter '{name}'. "
                     f"Write :{name}, without quotes, where its value belongs."
                 )
-        return cls((*parts, query[start : tokens[-1].end()]), tuple(parameters[name] for name in names))
+        parts, values, start = [""], [], 0
+        for token in (token for token in tokens if token["name"] in parameters):
+            parts[-1] += query[start : token.start()]
+            start = token.end()
+            value = parameters[token["name"]]
+            if _NULL_TEST.match(query, start):  # answered here: a database cannot infer a type for it
+                parts[-1] += " NULL" if value is None else " 1"
+            else:
+                parts.append("")
+                values.append(_EARLIEST.get(backend, datetime.min) if value is None else value)
+        parts[-1] += query[start : tokens[-1].end()]
+        return cls(tuple(parts), tuple(values))
 
     def sql(self, marker: Callable[[int], str]) -> str:
         """With `marker(n)` in the place of the nth value, counted from 0."""
         return "".join(part + marker(n) for n, part in enumerate(self.parts[:-1])) + self.parts[-1]
 
     def local_values(self, timezone: str | None) -> list[Any]:
-        """Each moment as a clock in that zone shows it, to compare with columns that have no zone."""
-        zone = ZoneInfo(timezone) if timezone else None
-        return [
-            value.astimezone(zone).replace(tzinfo=None) if is_moment(value) else value
-            for value in self.values
-        ]
+        """For drivers that take no zone with a time."""
+        return [_without_zone(value, timezone) if is_moment(value) else value for value in self.values]
+
+
+def _without_zone(moment: datetime, timezone: str | None) -> datetime:
+    """A column without a zone takes it as local time, and one with a zone as UTC. The earlier misses no row."""
+    return min(moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for zone in ("UTC", timezone or "UTC"))
 
 
 def is_moment(value: object) -> bool:
