@@ -3,12 +3,14 @@
 import os
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import PrivateAttr
+from pydantic import PrivateAttr, model_validator
 
 from datastation.contracts.errors import DefinitionError, Failure
+from datastation.contracts.mail import AddressText, MailServer, Sender
 from datastation.contracts.options import Duration, Options, ZoneName, option
+from datastation.contracts.peers import HostName, Timeout
 from datastation.contracts.validation import read_toml, validated
 
 
@@ -17,6 +19,28 @@ class Web(Options):
         "127.0.0.1:8080", "Address", "The host and port that the web app listens on.", pattern=r".*:\d+$"
     )
     public_url: str | None = option(None, "Public address", "How people reach the app, for links in e-mails.")
+
+
+class Email(MailServer):
+    """Any part of the mail settings: the config file and the web app may each hold some."""
+
+    host: HostName = option("", "Mail server", "Its name, such as smtp.office365.com.")
+    sender: Sender = option(
+        "", "Sender", "The address that alerts come from, alone or as: Name <name@example.org>."
+    )
+    timeout: Timeout = option(
+        timedelta(seconds=20), "Time-out", "Try again later when the server is silent this long.", advanced=True
+    )
+    to: AddressText = option(
+        "", "Default recipients", "They are told of errors in jobs that name nobody. Separated by commas."
+    )
+
+    @model_validator(mode="after")
+    def _one_sign_in(self) -> Self:
+        """A user name may stand alone: its password may be in the other part."""
+        if self.password and self.oauth2:
+            raise ValueError("give either a password or oauth2, not both")
+        return self
 
 
 class Settings(Options):
@@ -39,6 +63,7 @@ class Settings(Options):
         advanced=True,
     )
     web: Web = option(Web.model_construct(), "Web app", "Where the web app is served.")
+    email: Email = option(Email.model_construct(), "E-mail", "The mail server that sends alerts.")
     scripts: dict[str, list[str]] = option({}, "Scripts", "The only programs that a job may start, by name.")
 
     _home: Path = PrivateAttr()

@@ -1,16 +1,16 @@
-"""Sending mail over SMTP, for the e-mail step and for alerts."""
+"""Sending mail over SMTP, for the e-mail step and for alerts.
+
+Every run reads these options, so smtplib and the email package load only when mail is sent.
+"""
+
+from __future__ import annotations
 
 import base64
 import re
-import smtplib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
-from email import policy
-from email.header import Header
-from email.message import EmailMessage
-from email.utils import formatdate, getaddresses, make_msgid, parseaddr
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
@@ -28,11 +28,14 @@ from datastation.contracts.peers import (
 )
 from datastation.contracts.secrets import Secret, conceal, redact
 
+if TYPE_CHECKING:
+    import smtplib
+    from email.message import EmailMessage
+
 _USUAL_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _BARE = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+(?:\.[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+)*@[\w-]+(?:\.[\w-]+)*"
 _ADDRESS = re.compile(rf"({_BARE})|[^<>@\r\n]*<({_BARE})>")
 _ENTRY = re.compile(r'(?:"[^"\r\n]*"|[^,;\r\n])+')
-_PLAIN_ASCII = policy.SMTP.clone(cte_type="7bit")
 
 
 def _bare_address(entry: str) -> str:
@@ -56,6 +59,8 @@ def _sender(text: str) -> str:
 
 
 Addresses = Annotated[list[str], BeforeValidator(addresses)]
+AddressText = Annotated[str, BeforeValidator(lambda given: ", ".join(addresses(given)))]
+Sender = Annotated[str, AfterValidator(_sender)]
 
 
 class Microsoft365(Options):
@@ -78,7 +83,7 @@ class MailServer(Options):
     security: Literal["starttls", "tls", "none"] = option(
         "starttls", "Encryption", "With none, the mail and any password can be read by anyone on the way."
     )
-    sender: Annotated[str, AfterValidator(_sender)] = option(
+    sender: Sender = option(
         REQUIRED, "Sender", "The address that mail comes from, alone or as: Name <name@example.org>."
     )
     username: str | None = option(None, "User name", "Empty means the sender's address.")
@@ -103,7 +108,7 @@ class MailServer(Options):
 
     @property
     def sender_address(self) -> str:
-        return parseaddr(self.sender)[1]
+        return self.sender.rpartition("<")[2].rstrip(">")
 
     @property
     def named(self) -> str:
@@ -116,7 +121,11 @@ class AddressesRefused(Failure):
 
 def new_message(to: list[str], subject: str, text: str) -> EmailMessage:
     """A message whose subject stays one line of text, whatever it holds. Add parts to it as needed."""
-    message = EmailMessage(_PLAIN_ASCII)
+    from email import policy
+    from email.header import Header
+    from email.message import EmailMessage
+
+    message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
     message["To"] = ", ".join(to)
     subject = " ".join(re.sub(r"[\x00-\x1f]", " ", subject).split())
     if "=?" in subject:  # it would be decoded, perhaps into a line break and a header of its own
@@ -133,6 +142,10 @@ def send_mail(server: MailServer, message: EmailMessage) -> dict[str, str]:
 
     From, Date and Message-ID are filled in where the message has none.
     """
+    import smtplib
+    from email import policy
+    from email.utils import formatdate, getaddresses, make_msgid
+
     domain = server.sender_address.partition("@")[2]
     defaults = {"From": server.sender, "Date": formatdate(), "Message-ID": make_msgid(domain=domain)}
     for name, value in defaults.items():
@@ -143,7 +156,7 @@ def send_mail(server: MailServer, message: EmailMessage) -> dict[str, str]:
         _expect(server, smtp.mail(server.sender_address), f"the sender {server.sender_address}")
         refused = _name_recipients(server, smtp, recipients)
         try:
-            reply = smtp.data(message.as_bytes(policy=_PLAIN_ASCII))
+            reply = smtp.data(message.as_bytes(policy=policy.SMTP.clone(cte_type="7bit")))
         except smtplib.SMTPDataError as error:
             raise _refusal(server, "the message", error.smtp_code, error.smtp_error) from None
         except OSError as error:
@@ -175,6 +188,8 @@ def _session(server: MailServer) -> Iterator[smtplib.SMTP]:
 
 
 def _connect(server: MailServer) -> smtplib.SMTP:
+    import smtplib
+
     seconds = server.timeout.total_seconds()
     if server.security == "tls":
         tls = tls_context(server.ca_certificate)
@@ -250,6 +265,8 @@ def _refusal(server: MailServer, what: str, code: int, text: bytes | str) -> Fai
 
 
 def _fault(server: MailServer, error: OSError) -> Failure:
+    import smtplib
+
     match error:
         case smtplib.SMTPNotSupportedError():
             return Failure(f"{server.named} does not offer STARTTLS. Check the port and security.")

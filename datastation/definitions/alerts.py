@@ -1,12 +1,59 @@
 """Whom a job tells of its runs, and when."""
 
-from typing import Literal
+import re
+from datetime import timedelta
+from typing import Annotated, Literal
 
-from datastation.contracts.options import Options, option
+from pydantic import AfterValidator
+
+from datastation.contracts.mail import AddressText
+from datastation.contracts.options import Duration, Options, option
+from datastation.contracts.secrets import Secret
+
+
+def _web_address(secret: Secret) -> Secret:
+    if secret.value is not None and not re.fullmatch(r"https?://[^\s/]\S*", secret.value.strip()):
+        raise ValueError("paste the whole address, from https:// on")
+    return secret
+
+
+def _at_least_a_second(length: timedelta) -> timedelta:
+    if length < timedelta(seconds=1):
+        raise ValueError('write how long the job may go without a success, such as "26h"')
+    return length
+
+
+SecretAddress = Annotated[Secret, AfterValidator(_web_address)]
 
 
 class Alerts(Options):
     when: Literal["none", "errors", "always"] = option(
         "errors", "E-mail Alert Setting", "Errors are runs that end failed or partial."
     )
-    to: str = option("", "Addresses", "Separated by commas.")
+    to: AddressText = option("", "Addresses", "Separated by commas. Empty means the default recipients.")
+    content: Literal["summary", "details"] = option(
+        "summary",
+        "Content",
+        "A summary has the outcome, the cause and the counts. Details add rejected rows, the partner's "
+        "replies and the log, which may hold members' data.",
+    )
+    on_start: bool = option(False, "Alert at the start", "Also send an alert as each run starts.")
+    overdue_after: Annotated[Duration, AfterValidator(_at_least_a_second)] | None = option(
+        None, "Overdue after", "Send an alert when the job has gone this long without a success, such as 26h."
+    )
+    ping_url: SecretAddress | None = option(
+        None,
+        "Monitor's ping address",
+        "Called at each success, and with /start and /fail added at each start and failure.",
+        advanced=True,
+    )
+    slack_url: SecretAddress | None = option(
+        None, "Slack webhook", "Alerts are also posted to this incoming webhook.", advanced=True
+    )
+    teams_url: SecretAddress | None = option(
+        None, "Teams webhook", "Alerts are also posted to this address of a Teams workflow.", advanced=True
+    )
+
+    @property
+    def chats(self) -> list[str]:
+        return [name for name, url in (("slack", self.slack_url), ("teams", self.teams_url)) if url]

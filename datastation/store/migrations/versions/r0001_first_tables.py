@@ -72,6 +72,40 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_shared")),
     )
     op.create_table(
+        "alert_outbox",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=True),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("recipients", sa.JSON(), nullable=False),
+        sa.Column("content", sa.JSON(), nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("due", sa.Double(), nullable=False),
+        sa.Column("taken_until", sa.Double(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_alert_outbox_job_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alert_outbox")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_alert_outbox_due"), "alert_outbox", ["due"], unique=False)
+    op.create_index(op.f("ix_alert_outbox_job_id"), "alert_outbox", ["job_id"], unique=False)
+    op.create_table(
+        "alert_states",
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("troubles", sa.JSON(), nullable=False),
+        sa.Column("reported", sa.JSON(), nullable=False),
+        sa.Column("waiting_since", sa.Double(), nullable=True),
+        sa.Column("overdue_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_alert_states_job_id"), ondelete="CASCADE"
+        ),
+    )
+    op.create_index(op.f("ix_alert_states_job_id"), "alert_states", ["job_id"], unique=True)
+    op.create_index(op.f("ix_alert_states_overdue_at"), "alert_states", ["overdue_at"], unique=False)
+    op.create_table(
         "ledgers",
         sa.Column("id", ID, nullable=False),
         sa.Column("job_id", ID, nullable=False),
@@ -111,6 +145,18 @@ def upgrade() -> None:
     op.create_index(op.f("ix_runs_followed"), "runs", ["followed"], unique=False)
     op.create_index(op.f("ix_runs_job_id_id"), "runs", ["job_id", "id"], unique=False)
     op.create_index(op.f("ix_runs_status_id"), "runs", ["status", "id"], unique=False)
+    op.create_table(
+        "sign_ins",
+        sa.Column("connection_id", ID, nullable=False),
+        sa.Column("paused_until", sa.Double(), nullable=True),
+        sa.Column("cleared", sa.Double(), nullable=False),
+        sa.Column("owed", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["connection_id"], ["connections.id"], name=op.f("fk_sign_ins_connection_id"), ondelete="CASCADE"
+        ),
+    )
+    op.create_index(op.f("ix_sign_ins_connection_id"), "sign_ins", ["connection_id"], unique=True)
+    op.create_index(op.f("ix_sign_ins_paused_until"), "sign_ins", ["paused_until"], unique=False)
     op.create_table(
         "hash_edits",
         sa.Column("id", ID, nullable=False),
