@@ -37,8 +37,6 @@ class _Batch:
 
 def next_frame(stream: ArrowArrayStreamHandle) -> pl.DataFrame | None:
     """None at the end. Raises `OSError` with the driver's message if the stream breaks."""
-    if not stream.is_valid:
-        raise OSError("the read has been closed")
     calls, batch = _Stream.from_address(stream.address), _Batch(stream)
     if calls.get_next(stream.address, batch.array.address):
         raise OSError((calls.get_last_error(stream.address) or b"").decode(errors="replace"))

@@ -1,19 +1,14 @@
-"""Drivers' exceptions as DataStation's errors, and the stopping of a driver that is busy."""
+"""Drivers' exceptions as DataStation's errors."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
-from typing import TypeVar
+from contextlib import contextmanager
 
 from datastation.contracts.connector import require_distinct
 from datastation.contracts.context import Context
 from datastation.contracts.errors import DataStationError, Failure, SignInRefused, Transient
 from datastation.contracts.secrets import redact
 
-T = TypeVar("T")
-
-_POLL_SECONDS = 0.2
 # While connecting, most drivers give no SQLSTATE, or the same one for every cause.
 _SIGN_IN = re.compile(
     r'authentication failed|no password supplied|role ".*" (does not exist|is not permitted)|pg_hba\.conf'
@@ -104,20 +99,3 @@ def check_columns(names: Sequence[str]) -> None:
     if "" in names:
         raise Failure(f"Column {names.index('') + 1} of the query has no name. Give it an alias.")
     require_distinct(names)
-
-
-def interruptibly(
-    context: Context, interrupt: Callable[[], object], call: Callable[..., T], *args: object
-) -> T:
-    """Makes the call on another thread: while a driver waits, its own sees neither Ctrl-C nor a cancel."""
-    with ThreadPoolExecutor(1) as thread:
-        future = thread.submit(call, *args)
-        try:
-            while wait([future], _POLL_SECONDS).not_done:
-                context.check()
-        finally:
-            while not future.done():
-                with suppress(Exception):  # the call may have ended just now
-                    interrupt()
-                wait([future], _POLL_SECONDS)
-    return future.result()

@@ -17,7 +17,8 @@ from datastation.contracts.context import Context
 from datastation.rows.python_values import Single, Written, kind_of, written
 from datastation_connectors.sql.alchemy import driver_needed
 from datastation_connectors.sql.cursors import Cursor, Described
-from datastation_connectors.sql.faults import connect_fault, explained, interruptibly
+from datastation_connectors.sql.driver_thread import DriverThread
+from datastation_connectors.sql.faults import connect_fault, explained
 from datastation_connectors.sql.options import SqlConnection
 from datastation_connectors.sql.statement import Statement
 
@@ -33,12 +34,12 @@ _EPOCH = datetime(1900, 1, 1)
 def cursor(url: URL, options: SqlConnection, context: Context, query: Statement) -> Iterator[Cursor]:
     with closing(_connect(url, options, context)) as connection:  # closing rolls back
         rows = connection.cursor()
-        patiently = partial(interruptibly, context, rows.cancel)
-        patiently(rows.execute, query.sql(lambda _: "?"), *query.local_values(options.timezone))
-        while rows.description is None and patiently(rows.nextset):
-            pass  # a stored procedure reports its counts before its rows
-        columns = [_described(*column) for column in rows.description or ()]
-        yield Cursor(columns, partial(patiently, rows.fetchmany))
+        with DriverThread(context, rows.cancel) as thread:
+            thread.call(rows.execute, query.sql(lambda _: "?"), *query.local_values(options.timezone))
+            while rows.description is None and thread.call(rows.nextset):
+                pass  # a stored procedure reports its counts before its rows
+            columns = [_described(*column) for column in rows.description or ()]
+            yield Cursor(columns, partial(thread.call, rows.fetchmany))
 
 
 def _connect(url: URL, options: SqlConnection, context: Context) -> Any:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 import adbc_driver_postgresql  # type: ignore[import-untyped]
 import polars as pl
-from adbc_driver_manager import AdbcConnection, AdbcStatement
+from adbc_driver_manager import AdbcConnection, AdbcStatement, ArrowArrayStreamHandle
 from arro3.core import Array, DataType, Field, RecordBatch, Schema
 
 from datastation.contracts.connector import Reading
@@ -19,11 +18,11 @@ from datastation.contracts.context import Context
 from datastation.contracts.secrets import conceal
 from datastation.rows.columns import Column
 from datastation_connectors.sql.arrow_stream import next_frame
+from datastation_connectors.sql.driver_thread import DriverThread
 from datastation_connectors.sql.faults import (
     check_columns,
     connect_fault,
     explained,
-    interruptibly,
     query_fault,
 )
 from datastation_connectors.sql.options import SqlConnection
@@ -34,7 +33,7 @@ from datastation_connectors.sql.statement import Statement, is_moment
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-BATCH_BYTES = 3 << 20
+BATCH_BYTES = 2 << 20  # larger batches cost memory and save no time
 # Local to the transaction, so that nothing lingers behind a pooler such as PgBouncer.
 _BEGIN = """BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
     SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 3;
@@ -63,31 +62,36 @@ def read(
         with explained(context, connect_fault):
             database = stack.enter_context(adbc_driver_postgresql.connect(_libpq_uri(url, options)))
             connection = stack.enter_context(AdbcConnection(database))
-        patiently: Callable[..., Any] = partial(interruptibly, context, connection.cancel)
+        statement = stack.enter_context(AdbcStatement(connection))
+        streams = stack.enter_context(ExitStack())  # released only once the thread has let go
+        thread = stack.enter_context(DriverThread(context, connection.cancel))
         with explained(context, query_fault):
-            _execute(connection, _BEGIN)
-            if options.timezone:
-                _set(connection, "TimeZone", options.timezone)
-            sql = patiently(_with_parameters, connection, query)
-            schema = patiently(_describe, connection, sql)  # waits if a table is locked
+            thread.call(_begin, connection, options.timezone)
+            sql = thread.call(_with_parameters, connection, query)
+            schema = thread.call(_describe, connection, sql)
             fetches = [_fetch(connection, schema.field(n)) for n in range(len(schema))]
             packing = Packing(schema.names, fetches)
-            statement = stack.enter_context(AdbcStatement(connection))
             statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
             statement.set_sql_query(packing.select(sql) + ("" if limit is None else f" LIMIT {limit}"))
-            stream, _ = patiently(statement.execute_query)
-            stack.callback(stream.release)
+            stream, _ = thread.call(statement.execute_query)
+            streams.callback(stream.release)
         columns = [Column(name, fetch.kind) for name, fetch in zip(schema.names, fetches, strict=True)]
-        yield Reading(columns, _batches(partial(patiently, next_frame, stream), packing, context))
+        yield Reading(columns, map(packing.unpack, _frames(stream, thread, context)))
 
 
-def _batches(
-    fetch: Callable[[], pl.DataFrame | None], packing: Packing, context: Context
-) -> Iterator[pl.DataFrame]:
+def _frames(stream: ArrowArrayStreamHandle, thread: DriverThread, context: Context) -> Iterator[pl.DataFrame]:
+    """Always one ahead, so that the server never waits for the caller."""
     with explained(context, query_fault):
-        while (frame := fetch()) is not None:
-            context.check()
-            yield packing.unpack(frame)
+        coming = thread.start(next_frame, stream)
+        while (frame := thread.result(coming)) is not None:
+            coming = thread.start(next_frame, stream)
+            yield frame
+
+
+def _begin(connection: AdbcConnection, timezone: str | None) -> None:
+    _execute(connection, _BEGIN)
+    if timezone:
+        _set(connection, "TimeZone", timezone)
 
 
 def _describe(connection: AdbcConnection, sql: str) -> Schema:

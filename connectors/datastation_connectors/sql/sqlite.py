@@ -18,7 +18,8 @@ from datastation.contracts.errors import Failure
 from datastation.rows.columns import Kind
 from datastation.rows.python_values import Written, clock_text, written
 from datastation_connectors.sql.cursors import Cursor, Described
-from datastation_connectors.sql.faults import interruptibly, is_passing, reason
+from datastation_connectors.sql.driver_thread import DriverThread
+from datastation_connectors.sql.faults import is_passing, reason
 from datastation_connectors.sql.options import SqlConnection
 from datastation_connectors.sql.statement import Statement
 
@@ -56,8 +57,10 @@ def connect(
 
 @contextmanager
 def cursor(url: URL, options: SqlConnection, context: Context, query: Statement) -> Iterator[Cursor]:
-    with closing(connect(url, options, context, "ro")) as connection:
-        patiently = partial(interruptibly, context, connection.interrupt)
+    with (
+        closing(connect(url, options, context, "ro")) as connection,
+        DriverThread(context, connection.interrupt) as thread,
+    ):
         # Only a view tells the declared types of a query's columns. It lives in memory, not in the file.
         connection.execute(f"CREATE TEMP VIEW datastation_source AS {query.sql(lambda _: 'NULL')}")
         declared = [row[2] for row in connection.execute("PRAGMA temp.table_info(datastation_source)")]
@@ -66,9 +69,9 @@ def cursor(url: URL, options: SqlConnection, context: Context, query: Statement)
             str(value) if isinstance(value, date) else value for value in query.local_values(options.timezone)
         ]
         rows = connection.cursor()
-        patiently(rows.execute, query.sql(lambda _: "?"), values)
+        thread.call(rows.execute, query.sql(lambda _: "?"), values)
         names = [column[0] for column in rows.description]
-        yield Cursor(list(map(_described, names, declared)), partial(patiently, rows.fetchmany))
+        yield Cursor(list(map(_described, names, declared)), partial(thread.call, rows.fetchmany))
 
 
 def _described(name: str, declared: str) -> Described:
