@@ -19,6 +19,10 @@ def parser() -> ArgumentParser:
     demo = command("demo", "demo:demo", "Run sample jobs on a sample association.")
     demo.add_argument("--no-serve", action="store_true", help="stop after the runs")
 
+    command("serve", "serve:serve", "Run the web app, the scheduler and the runner.")
+    command("pause", "serve:pause", "Keep all schedules from starting runs.")
+    command("resume", "serve:resume", "Let schedules start runs again, from now on.")
+
     apply = command("apply", "definitions:apply", "Create or update what a TOML file names, all or nothing.")
     apply.add_argument("file", metavar="FILE")
     apply.add_argument("--dry-run", action="store_true", help="check it and save nothing")
@@ -39,6 +43,9 @@ def parser() -> ArgumentParser:
     history.add_argument("--run", type=int, metavar="RUN", help="one run in full, with its log")
 
     _hashes_actions(command("hashes", "hashes:show", "Look at a job's hashes, or edit them."))
+
+    presets = command("presets", "presets:show", "List the presets, or print one as TOML to edit and apply.")
+    presets.add_argument("name", metavar="NAME", nargs="?")
 
     cron = command("cron", "cron:cron", "Show a Quartz crontab in words, with its next times.")
     cron.add_argument("expression", metavar="EXPRESSION")
