@@ -41,10 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         receiver = self.server.receiver
-        size = int(self.headers["Content-Length"] or 0)
-        body = self.rfile.read(size)
-        if len(body) < size:
-            raise ConnectionAbortedError
+        body = b"".join(piece for piece in self.pieces() if receiver.keep_bodies)
         request = Received(self.command, self.path, self.headers, body, self.client_address[1])
         receiver.requests.append(request)
         answer = receiver.respond(request)
@@ -59,6 +56,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.answer(request, *(answer if isinstance(answer, tuple) else (answer,)))
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = serve
+
+    def pieces(self):
+        left = int(self.headers["Content-Length"] or 0)
+        while left:
+            if not (piece := self.rfile.read(min(left, 1 << 20))):
+                raise ConnectionAbortedError
+            left -= len(piece)
+            yield piece
 
     def answer(self, request, status, body=b"", headers=None):
         headers = dict(headers or {})
@@ -95,6 +100,7 @@ class Receiver:
     def __init__(self, tls=None):
         self.requests = []
         self.respond = lambda request: 200
+        self.keep_bodies = True
         self.sockets = []
         self.port = 0
         self._tls = tls

@@ -9,7 +9,7 @@ from datastation.contracts.errors import Failure, Refused
 from datastation.contracts.secrets import MASK
 from datastation_connectors.http.messages import Reply, Request
 from datastation_connectors.http.options import HttpConnection, HttpStep
-from datastation_connectors.http.requests import content_type, names_row, request_for, with_body
+from datastation_connectors.http.outgoing import content_type, names_row, request_for, with_body
 from datastation_connectors.http.session import Session
 
 _LONGEST_TEST = 30.0
@@ -78,8 +78,8 @@ class Http(Destination[HttpConnection, HttpStep]):
         _require_success(reply, step)
         if reply.is_page and not step.accept_html and (step.reply or "json" in content_type(step, parcel)):
             raise Failure(
-                f"{reply} That may be a sign-in page, so the rows do not count as delivered. Check the address "
-                "and credentials; if the service truly answers so, set accept_html on the step.",
+                f"{reply} That may be a sign-in page, so the rows do not count as delivered. Check the "
+                "address and credentials; if the service truly answers so, set accept_html on the step.",
                 may_have_arrived=True,
             )
         if step.reply:

@@ -12,7 +12,7 @@ from datastation.contracts.retry import with_retries
 from datastation_connectors.http import urls
 from datastation_connectors.http.messages import Reply, Request
 from datastation_connectors.http.options import HttpConnection, Poll, ReplyRules
-from datastation_connectors.http.requests import rendered_path
+from datastation_connectors.http.outgoing import rendered_path
 from datastation_connectors.http.rules import holds, rejected_rows
 from datastation_connectors.http.session import Session
 

@@ -3,7 +3,6 @@
 import logging
 import socket
 import ssl
-import sys
 import tempfile
 import threading
 import time
@@ -15,9 +14,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 from urllib.request import getproxies, proxy_bypass
-
-# httpx loads its own command line, with rich and click, unless that import fails. It costs 50 ms a run.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 import httpx
 
@@ -42,13 +38,18 @@ class Line:
     """
 
     def __init__(
-        self, url: str, route: Route, tls: ssl.SSLContext | None, context: Context, largest_reply: int
+        self,
+        origin: urls.Origin,
+        route: Route,
+        tls: ssl.SSLContext | None,
+        context: Context,
+        largest_reply: int,
     ) -> None:
         self._context = context
         self._largest_reply = largest_reply
         self._socket: socket.socket | None = None
         try:
-            proxy = _proxy(url, route)
+            proxy = _proxy(origin, route)
             # Loading the trusted certificates is slow, and http:// needs none.
             self._transport = httpx.HTTPTransport(tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), proxy=proxy)
         except (ValueError, ImportError, httpx.InvalidURL):
@@ -150,7 +151,7 @@ class Line:
             return Failure(f"{request} was refused{self._way}: {said}. Check the proxy's user and password.")
         if connecting:
             return Transient(
-                f"{request} could not connect{self._way}: {said}. Check the address, and that the server is up."
+                f"{request} could not connect{self._way}: {said}. Check the address and the server."
             )
         if late or isinstance(error, httpx.TimeoutException):
             return Transient(
@@ -195,10 +196,10 @@ def _user_agent() -> str:
     return f"DataStation/{version('datastation')}"
 
 
-def _proxy(url: str, route: Route) -> httpx.Proxy | None:
+def _proxy(origin: urls.Origin, route: Route) -> httpx.Proxy | None:
     if route.proxy:
         return httpx.Proxy(route.proxy, auth=route.proxy_credentials)
-    scheme, host, _ = urls.origin(url)
+    scheme, host, _ = origin
     named = getproxies().get(scheme)
     if not named or host in _THIS_MACHINE or proxy_bypass(host):
         return None
@@ -224,7 +225,7 @@ def tls_context(route: Route, context: Context) -> ssl.SSLContext:
                 tls.load_cert_chain(chain, password=route.client_key_password or "")
             except (ssl.SSLError, ValueError) as error:
                 raise Failure(
-                    f"The client certificate of connection '{context.name}' cannot be used. Check that it and "
-                    "its key are PEM text and belong together, and the key's password."
+                    f"The client certificate of connection '{context.name}' cannot be used. Check that it "
+                    "and its key are PEM text and belong together, and the key's password."
                 ) from error
     return tls

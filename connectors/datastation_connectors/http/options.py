@@ -31,7 +31,7 @@ class HttpConnection(ConnectionOptions):
         timedelta(minutes=15), "Time limit", "For one request and its whole reply.", advanced=True
     )
     requests_per_second: float | None = option(
-        None, "Requests per second", "The most that all jobs together may send. 0.5 is one every two seconds.",
+        None, "Requests per second", "The most for all jobs together. 0.5 is one every two seconds.",
         advanced=True, gt=0, allow_inf_nan=False,
     )  # fmt: skip
     requests_at_once: int = option(
@@ -43,7 +43,7 @@ class HttpConnection(ConnectionOptions):
         "Turn off if a request that arrives twice does harm. The step then stops instead.", advanced=True,
     )  # fmt: skip
     ca_certificate: str | None = option(
-        None, "Private authority's certificate", "PEM text. Cures \"the server's certificate is not trusted\".",
+        None, "Private authority's certificate", "PEM text. Cures 'certificate is not trusted'.",
         advanced=True, multiline=True,
     )  # fmt: skip
     client_certificate: str | None = option(

@@ -17,11 +17,13 @@ class _KeepingGaps(TreeInterpreter):
     """
 
     def visit(self, node: Any, *args: Any, **kwargs: Any) -> Any:
+        if node["type"] == "boxed":
+            return [self.visit(node["field"], *args, **kwargs)]
         if not node["type"].endswith("projection"):
             return super().visit(node, *args, **kwargs)
         items, field, *condition = node["children"]
-        boxed = {"type": "multi_select_list", "children": [field]}
-        boxes = super().visit({**node, "children": [items, boxed, *condition]}, *args, **kwargs)
+        boxing = node | {"children": [items, {"type": "boxed", "field": field}, *condition]}
+        boxes = super().visit(boxing, *args, **kwargs)
         return None if boxes is None else [value for (value,) in boxes]
 
 

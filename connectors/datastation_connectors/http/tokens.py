@@ -27,10 +27,10 @@ class SharedToken:
         """A token with time left, other than the one that the server has just `refused`."""
         if not self._usable(refused):
             with self._context.lock("token"):
-                self._held = tuple(self._context.recall(self._key) or self._held)
+                token, renew_at = self._context.recall(self._key) or self._held
+                self._held = (conceal(token), renew_at)
                 if not self._usable(refused):
                     self._renew()
-                conceal(self._held[0])
         return self._held[0]
 
     def _usable(self, refused: str | None) -> bool:

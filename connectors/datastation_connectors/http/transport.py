@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
     from datastation_connectors.http.line import Line
+
+# httpx loads its own command line, with rich and click, unless that import fails. It costs 50 ms a run.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 LARGEST_REPLY = 64 << 20
 _MOST_REDIRECTS = 5
@@ -44,12 +49,16 @@ class Client:
         self._context = context
         self._route = route or Route()
         self._largest_reply = largest_reply
-        self._idle: defaultdict[tuple[str, str, int], list[Line]] = defaultdict(list)
+        self._idle: defaultdict[urls.Origin, list[Line]] = defaultdict(list)
 
     def send(self, request: Request) -> Reply:
         """Tries once, and returns the reply whatever its status. Follows a 307 or 308 within the origin."""
         deadline = time.monotonic() + request.timeout
-        line = self._take_line(request.url)
+        try:
+            origin = urls.origin(request.url)
+        except ValueError:
+            raise Failure(f"{str(request)!r} cannot be sent: look for a tab or line break in it.") from None
+        line = self._take_line(origin)
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 self._context.check()
@@ -58,7 +67,7 @@ class Client:
                     return reply
                 request = replace(request, url=target)
         finally:
-            self._idle[urls.origin(request.url)].append(line)
+            self._idle[origin].append(line)
         raise Failure(f"{request} redirects again and again. Check the address.")
 
     def close(self) -> None:
@@ -66,14 +75,13 @@ class Client:
             while lines:
                 lines.pop().close()
 
-    def _take_line(self, url: str) -> Line:
-        try:
-            return self._idle[urls.origin(url)].pop()
-        except IndexError:
-            from datastation_connectors.http.line import Line
+    def _take_line(self, origin: urls.Origin) -> Line:
+        from datastation_connectors.http.line import Line
 
-            tls = self._tls if urls.origin(url)[0] == "https" else None
-            return Line(url, self._route, tls, self._context, self._largest_reply)
+        with suppress(IndexError):
+            return self._idle[origin].pop()
+        tls = self._tls if origin[0] == "https" else None
+        return Line(origin, self._route, tls, self._context, self._largest_reply)
 
     @cached_property
     def _tls(self) -> SSLContext:

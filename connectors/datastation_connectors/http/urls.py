@@ -5,15 +5,18 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
+Origin = tuple[str, str, int]
+
 _PORTS = {"http": 80, "https": 443}
 
 
-def origin(url: str) -> tuple[str, str, int]:
+def origin(url: str) -> Origin:
     """Raises `ValueError` for what is no web address."""
     try:
         parts = urlsplit(url)
-        if parts.hostname and url.isprintable() and " " not in parts.netloc:
-            return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
+        host = parts.hostname or ""
+        if host.encode("idna") and " " not in host and parts.port != 0 and url.isprintable():
+            return parts.scheme, host, parts.port or _PORTS[parts.scheme]
     except (KeyError, ValueError):
         pass  # the library's words can quote a password
     raise ValueError("write a web address such as https://api.example.org/v1")
