@@ -19,6 +19,9 @@ class Web(Options):
         "127.0.0.1:8080", "Address", "The host and port that the web app listens on.", pattern=r".*:\d+$"
     )
     public_url: str | None = option(None, "Public address", "How people reach the app, for links in e-mails.")
+    trusted_proxy: str | None = option(
+        None, "Trusted proxy", "The IP address of the reverse proxy whose X-Forwarded headers are believed."
+    )
 
 
 class Email(MailServer):
@@ -55,6 +58,9 @@ class Settings(Options):
     )
     keep_payloads: Duration = option(
         timedelta(days=7), "Keep payloads", "How long copies of what was sent and of rejected rows are kept."
+    )
+    runs_at_once: int = option(
+        4, "Runs at once", "How many runs a service carries out side by side. Others wait.", ge=1, le=256
     )
     lease: Duration = option(
         timedelta(seconds=30),

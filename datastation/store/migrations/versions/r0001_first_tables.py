@@ -72,6 +72,28 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_shared")),
     )
     op.create_table(
+        "sign_in_tries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sign_in_tries")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_sign_in_tries_time"), "sign_in_tries", ["time"], unique=False)
+    op.create_table(
+        "users",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("signed_in", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
+        sa.UniqueConstraint("name", name=op.f("uq_users_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "alert_outbox",
         sa.Column("id", ID, nullable=False),
         sa.Column("job_id", ID, nullable=False),
@@ -142,9 +164,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_runs_ended"), "runs", ["ended"], unique=False)
     op.create_index(op.f("ix_runs_followed"), "runs", ["followed"], unique=False)
     op.create_index(op.f("ix_runs_job_id_id"), "runs", ["job_id", "id"], unique=False)
     op.create_index(op.f("ix_runs_status_id"), "runs", ["status", "id"], unique=False)
+    op.create_table(
+        "sessions",
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("user_id", ID, nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name=op.f("fk_sessions_user_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("token_hash", name=op.f("pk_sessions")),
+    )
     op.create_table(
         "sign_ins",
         sa.Column("connection_id", ID, nullable=False),
@@ -157,6 +190,22 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_sign_ins_connection_id"), "sign_ins", ["connection_id"], unique=True)
     op.create_index(op.f("ix_sign_ins_paused_until"), "sign_ins", ["paused_until"], unique=False)
+    op.create_table(
+        "timetable",
+        sa.Column("job_id", ID, autoincrement=False, nullable=False),
+        sa.Column("seen", sa.Double(), nullable=False),
+        sa.Column("timing", sa.JSON(), nullable=False),
+        sa.Column("zone", sa.Text(), nullable=False),
+        sa.Column("settled", sa.Double(), nullable=False),
+        sa.Column("due", sa.Double(), nullable=True),
+        sa.Column("held_since", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_timetable_job_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("job_id", name=op.f("pk_timetable")),
+    )
+    op.create_index(op.f("ix_timetable_due"), "timetable", ["due"], unique=False)
+    op.create_index(op.f("ix_timetable_held_since"), "timetable", ["held_since"], unique=False)
     op.create_table(
         "hash_edits",
         sa.Column("id", ID, nullable=False),

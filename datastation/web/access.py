@@ -1,0 +1,89 @@
+"""Who is asking, and whether they may. A route that names no role is refused to everyone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from flask import Flask, abort, current_app, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_admin import expose
+from flask_login import LoginManager, current_user
+
+from datastation.operations import sessions
+from datastation.operations.users import ROLES, Role
+from datastation.web.current import store
+
+Least = Role | Literal["anyone"]
+F = TypeVar("F", bound=Callable[..., Any])
+GET_AND_POST = ("GET", "POST")
+
+
+@dataclass(frozen=True)
+class User:
+    """In the shape that flask-login asks for."""
+
+    name: str
+    role: Role
+    token: str
+    is_active = is_authenticated = True
+    is_anonymous = False
+
+    def get_id(self) -> str:
+        return self.token
+
+
+def route(url: str, least: Least, methods: tuple[str, ...] = ("GET",)) -> Callable[[F], F]:
+    """Exposes a view's method at `url`, to the role `least` and those above it."""
+
+    def mark(function: F) -> F:
+        function.__dict__["least_role"] = least
+        expose(url, methods)(function)
+        return function
+
+    return mark
+
+
+def least_role(app: Flask, endpoint: str) -> Least | None:
+    return "anyone" if endpoint == "static" else getattr(app.view_functions[endpoint], "least_role", None)
+
+
+def can(least: Least | None) -> bool:
+    if least is None or least == "anyone":
+        return least is not None
+    return bool(current_user.is_authenticated) and ROLES.index(current_user.role) >= ROLES.index(least)
+
+
+def who() -> str:
+    """The signed-in user, for the audit trail."""
+    return str(current_user.name)
+
+
+def is_fragment() -> bool:
+    """Whether a script asks, for a part of the page."""
+    return "X-Fragment" in request.headers
+
+
+def user_with(token: str) -> User | None:
+    found = sessions.user_of(store, token)
+    return User(found.name, found.role, token) if found else None
+
+
+def protect(app: Flask) -> None:
+    manager = LoginManager(app, add_context_processor=False)
+    manager.session_protection = None  # sessions are ended in the database
+    manager.user_loader(user_with)
+    app.before_request(_guard)
+
+
+def _guard() -> ResponseReturnValue | None:
+    if request.endpoint is None:
+        return None  # no route matched, and Flask is about to say so
+    least = least_role(current_app, request.endpoint)
+    if can(least):
+        return None
+    if current_user.is_authenticated:
+        abort(403, f"This needs the role {least}, and yours is {current_user.role}. An admin can change it.")
+    if is_fragment():
+        abort(401, "You have been signed out. Sign in again in another tab, then try once more.")
+    here = request.script_root + request.full_path.rstrip("?")
+    return redirect(url_for("sign_in.login", next=here if request.method == "GET" else None))

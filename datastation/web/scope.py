@@ -1,0 +1,53 @@
+"""The jobs, runs and connections that the signed-in user reaches. Every page finds them through here."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, Select, select, true
+
+from datastation.operations.history import runs_with_job
+from datastation.operations.lookup import NotFound
+from datastation.store.tables import connections, jobs, runs
+from datastation.web.current import store
+
+
+def visible_jobs() -> ColumnElement[bool]:
+    """A condition on the table `jobs`, for every list of jobs or runs. Each role reaches them all."""
+    return true()
+
+
+def visible_connections() -> ColumnElement[bool]:
+    return true()
+
+
+def job(job_id: int) -> Row[Any]:
+    return _one(select(jobs).where(jobs.c.id == job_id, visible_jobs()), "job", "deleted")
+
+
+def run(run_id: int) -> Row[Any]:
+    """With its job's name as `job`."""
+    return _one(runs_with_job().where(runs.c.id == run_id, visible_jobs()), "run", "pruned from the history")
+
+
+def connection(connection_id: int) -> Row[Any]:
+    found = select(connections).where(connections.c.id == connection_id, visible_connections())
+    return _one(found, "connection", "deleted")
+
+
+def job_names() -> list[Row[Any]]:
+    """The id, name and app of each."""
+    return _all(select(jobs.c.id, jobs.c.name, jobs.c.app).where(visible_jobs()).order_by(jobs.c.name))
+
+
+def all_connections() -> list[Row[Any]]:
+    return _all(select(connections).where(visible_connections()).order_by(connections.c.name))
+
+
+def _all(query: Select[Any]) -> list[Row[Any]]:
+    with store.read() as db:
+        return list(db.execute(query))
+
+
+def _one(query: Select[Any], kind: str, fate: str) -> Row[Any]:
+    if found := _all(query):
+        return found[0]
+    raise NotFound(f"There is no such {kind}. It may have been {fate}.")

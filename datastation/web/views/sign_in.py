@@ -1,0 +1,81 @@
+"""Signing in and out, the first admin, and one's own password."""
+
+from flask import abort, flash, redirect, request, session, url_for
+from flask.typing import ResponseReturnValue
+from flask_login import current_user, login_user
+
+from datastation.contracts.errors import DefinitionError
+from datastation.contracts.validation import Invalid
+from datastation.operations import sessions, users
+from datastation.web.access import GET_AND_POST, route, user_with, who
+from datastation.web.current import store
+from datastation.web.view import View, go_back, problems_of
+
+
+class SignIn(View):
+    @route("/login", "anyone", GET_AND_POST)
+    def login(self) -> ResponseReturnValue:
+        problem, status = None, 200
+        if request.method == "POST":
+            try:
+                _sign_in(request.form.get("username", ""), request.form.get("password", ""))
+            except DefinitionError as error:
+                problem, status = str(error), 429 if isinstance(error, sessions.TooManyTries) else 200
+        if current_user.is_authenticated and not problem:
+            return go_back()
+        with store.read() as db:
+            nobody_yet = users.nobody_yet(db)
+        return self.render("login.html", problem=problem, nobody_yet=nobody_yet), status
+
+    @route("/logout", "viewer", ("POST",))
+    def logout(self) -> ResponseReturnValue:
+        sessions.sign_out(store, current_user.token)
+        session.clear()
+        return redirect(url_for(".login"), 303)
+
+    @route("/welcome", "anyone", GET_AND_POST)
+    def welcome(self) -> ResponseReturnValue:
+        token, problems = request.args.get("token", ""), {}
+        with store.read() as db:
+            if not users.is_invited(store, db, token):
+                abort(403, "This link has been used, or DataStation has printed a newer one since.")
+        if request.method == "POST":
+            name = request.form.get("username", "")
+            try:
+                users.add_first_admin(store, token, name, request.form.get("password", ""))
+                _sign_in(name, request.form["password"])
+                return go_back()
+            except DefinitionError as error:
+                problems = problems_of(error)
+        return self.render("welcome.html", problems=problems)
+
+    @route("/password", "viewer", GET_AND_POST)
+    def password(self) -> ResponseReturnValue:
+        problems = {}
+        if request.method == "POST":
+            try:
+                _change_own_password(request.form.get("current", ""), request.form.get("password", ""))
+                flash("Your password is changed, and you are signed out everywhere else.", "success")
+                return go_back()
+            except DefinitionError as error:
+                problems = problems_of(error)
+        return self.render("password.html", problems=problems)
+
+
+def _address() -> str:
+    return request.remote_addr or "an unknown address"
+
+
+def _sign_in(name: str, password: str) -> None:
+    token = sessions.sign_in(store, name, password, _address())
+    session.clear()  # with the CSRF token, which someone else may have planted or seen
+    login_user(user_with(token))
+
+
+def _change_own_password(current: str, new: str) -> None:
+    try:
+        sessions.verify(store, who(), current, _address())
+    except sessions.WrongPassword:
+        raise Invalid([(["current"], "this is not your password.")]) from None
+    users.change_password(store, who(), who(), new)
+    _sign_in(who(), new)

@@ -1,0 +1,111 @@
+"""The web app in a real browser. A test fails on any console error, which is how a breach of the CSP shows."""
+
+import contextlib
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.support.system import require_program
+from tests.support.web_fixtures import PASSWORD
+
+WIDTHS = (1280, 390)
+
+
+class Browser:
+    """`page` is Playwright's. With SCREENSHOTS set to a folder, `check` also saves pictures there."""
+
+    def __init__(self, page, url):
+        self.page, self.url, self.errors = page, url, []
+        page.set_default_timeout(20_000)
+        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+
+    def open(self, path):
+        self.page.goto(self.url + path)
+        return self.page
+
+    def sign_in(self, name, password=PASSWORD):
+        page = self.open("/login")
+        page.get_by_label("User name").fill(name)
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Sign in").click()
+        page.locator("#main").wait_for()
+        return page
+
+    def check(self, name):
+        """The page fits a desktop and a phone, and axe finds nothing serious."""
+        from axe_playwright_python.sync_playwright import Axe
+
+        for width in reversed(WIDTHS):
+            self.page.set_viewport_size({"width": width, "height": 800})
+            if folder := os.environ.get("SCREENSHOTS"):
+                self.page.screenshot(
+                    path=Path(folder) / f"{name}-{width}.png", full_page=True, caret="initial"
+                )
+            assert self.page.evaluate("document.documentElement.scrollWidth") <= width, f"{name} is too wide"
+        # Preloading fetches the style sheets in a way that the CSP refuses.
+        found = Axe().run(self.page, options={"resultTypes": ["violations"], "preload": False})
+        serious = [
+            (each["id"], [(node["html"], node["failureSummary"]) for node in each["nodes"][:3]])
+            for each in found.response["violations"]
+            if each["impact"] in ("serious", "critical")
+        ]
+        assert not serious, f"{name}: {serious}"
+
+
+@contextlib.contextmanager
+def served(app, **options):
+    """The address of the app, under waitress in this process."""
+    from waitress import create_server
+
+    sockets = {}
+    server = create_server(app, map=sockets, host="127.0.0.1", port=0, **options)
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{server.effective_port}"
+    finally:
+        server.task_dispatcher.shutdown()
+        server.trigger.pull_trigger(lambda: server.asyncore.close_all(sockets))
+        thread.join(10)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """Not for the whole session: Playwright's event loop would get in the way of other tests' own."""
+    from playwright.sync_api import sync_playwright
+
+    program = require_program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def browse(chromium):
+    """Opens a `Browser` on any address, such as that of a `datastation serve`."""
+    opened = []
+
+    def browse(url):
+        opened.append(Browser(chromium.new_page(viewport={"width": WIDTHS[0], "height": 800}), url))
+        return opened[-1]
+
+    yield browse
+    errors = [error for each in opened for error in each.errors]
+    for each in opened:
+        each.page.context.close()
+    assert not errors
+
+
+@pytest.fixture
+def browser(web, browse):
+    """On the app of `web`, signed in as "admin". No service runs, so a queued run stays queued."""
+    from datastation.web import waitress_options
+
+    web.add_user("admin")
+    with served(web.app, **waitress_options(web.store.settings)) as url:
+        browser = browse(url)
+        browser.sign_in("admin")
+        yield browser
+        browser.page.close()
