@@ -47,6 +47,8 @@ def parser() -> ArgumentParser:
     presets = command("presets", "presets:show", "List the presets, or print one as TOML to edit and apply.")
     presets.add_argument("name", metavar="NAME", nargs="?")
 
+    _users_actions(command("users", "users:show", "List, add, change or remove the web app's users."))
+
     cron = command("cron", "cron:cron", "Show a Quartz crontab in words, with its next times.")
     cron.add_argument("expression", metavar="EXPRESSION")
     cron.add_argument("--timezone", metavar="ZONE", help="default: the installation's")
@@ -62,6 +64,25 @@ def _run_options(run: ArgumentParser) -> None:
     )
     run.add_argument("--input", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
     run.add_argument("--allow-removals", action="store_true", help="release what an earlier run held")
+
+
+def _users_actions(users: ArgumentParser) -> None:
+    actions = users.add_subparsers(title="actions", metavar="ACTION")
+    actions.add_parser("list", help="List them.")
+
+    def action(name: str, summary: str) -> ArgumentParser:
+        added = actions.add_parser(name, help=summary, description=summary)
+        added.set_defaults(handler=f"users:{name}")
+        added.add_argument("name", metavar="NAME")
+        return added
+
+    roles = ["viewer", "operator", "admin"]
+    add = action("add", "Add a user.")
+    add.add_argument("--role", choices=roles, default="viewer", help="default: viewer")
+    for asking in (add, action("password", "Set a new password, which also lifts a lock-out.")):
+        asking.add_argument("--password-stdin", action="store_true", help="read it from standard input")
+    action("role", "Give a user another role.").add_argument("role", choices=roles)
+    action("remove", "Remove a user.")
 
 
 def _hashes_actions(hashes: ArgumentParser) -> None:

@@ -111,7 +111,7 @@ runs = numbered(
     Column("owner", Text),  # the process that waits to run it; none: the service
     required("due", Double),
     Column("started", Double),
-    Column("ended", Double),
+    Column("ended", Double, index=True),
     required("cancel", Boolean, False),
     required("rows_read", BigInteger, 0),
     Column("error", Text),
@@ -121,6 +121,9 @@ runs = numbered(
     required("followed", Integer, 0, index=True),
     Index(None, "job_id", "id"),
     Index(None, "status", "id"),
+    # Job History is counted and paged from these alone.
+    Index(None, "due", "job_id"),
+    Index(None, "status", "due", "job_id"),
 )
 
 log_lines = numbered(

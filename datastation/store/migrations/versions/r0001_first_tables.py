@@ -121,6 +121,7 @@ def upgrade() -> None:
         sa.Column("reported", sa.JSON(), nullable=False),
         sa.Column("waiting_since", sa.Double(), nullable=True),
         sa.Column("overdue_at", sa.Double(), nullable=True),
+        sa.Column("overdue_told", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["job_id"], ["jobs.id"], name=op.f("fk_alert_states_job_id"), ondelete="CASCADE"
         ),
@@ -164,9 +165,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_runs_due_job_id"), "runs", ["due", "job_id"], unique=False)
     op.create_index(op.f("ix_runs_ended"), "runs", ["ended"], unique=False)
     op.create_index(op.f("ix_runs_followed"), "runs", ["followed"], unique=False)
     op.create_index(op.f("ix_runs_job_id_id"), "runs", ["job_id", "id"], unique=False)
+    op.create_index(op.f("ix_runs_status_due_job_id"), "runs", ["status", "due", "job_id"], unique=False)
     op.create_index(op.f("ix_runs_status_id"), "runs", ["status", "id"], unique=False)
     op.create_table(
         "sessions",
