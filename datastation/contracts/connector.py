@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
@@ -97,7 +98,7 @@ class Connector(ABC, Generic[C]):
 @dataclass(frozen=True)
 class ReadRequest:
     scope: Scope = field(default_factory=dict)
-    # Beside the query's own parameters; a changed-since read passes an aware datetime.
+    # Beside the query's own parameters; a changed-since read passes a datetime, or None for no bound.
     parameters: Mapping[str, Any] = field(default_factory=dict)
     limit: int | None = None  # a preview needs only this many rows
 
@@ -115,6 +116,7 @@ class Reading:
     total: int | None = None  # of the whole result, where the source says
     doubt: str | None = None  # why rows may have been missed
     moved: bool = False  # the data changed under a paged read
+    guessed: bool = False  # there are no rows, and the columns' names are not certain
 
     def __post_init__(self) -> None:
         require_distinct([column.name for column in self.columns])
@@ -130,6 +132,7 @@ def require_distinct(names: Sequence[str]) -> None:
 
 class Source(Connector[C], Generic[C, Q]):
     query_options: ClassVar[type[QueryOptions]]
+    least_interval: ClassVar[timedelta | None] = None  # between scheduled reads, where its vendor asks for one
 
     @abstractmethod
     def read(self, query: Q, request: ReadRequest) -> AbstractContextManager[Reading]:

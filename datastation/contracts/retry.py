@@ -12,7 +12,7 @@ from datastation.contracts.context import Context
 from datastation.contracts.errors import Failure, Transient
 
 LONGEST_WAIT = 300.0
-_backoff = wait_exponential_jitter(0.5, max=30, jitter=0.25)
+_backoff = wait_exponential_jitter(multiplier=0.5, max=30, jitter=0.25)
 
 T = TypeVar("T")
 

@@ -91,7 +91,7 @@ class Job(Options):
         return {step.connection for step in self.steps} | ({self.source.connection} if self.source else set())
 
     def sends_rows(self, step: Step) -> bool:
-        return self.source is not None and step.body is None and (step.has_body or step.per_row)
+        return self.source is not None and step.body is None and (step.has_body or "row" in step.uses.names)
 
     def keys_of(self, step: Step) -> list[str]:
         return step.keys or (self.delta.keys if self.delta else [])

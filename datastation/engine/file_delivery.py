@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar, cast
 
 from datastation.contracts.connector import FileStore, Scope
-from datastation.contracts.errors import Failure
+from datastation.contracts.errors import Failure, SignInRefused, Transient
+from datastation.contracts.trust import UntrustedPeer
 from datastation.contracts.retry import with_retries
 from datastation.definitions.steps import FileStep, Step
 from datastation.engine.bodies import fixed_body
@@ -163,19 +164,27 @@ class FileDelivery(Delivery):
         )
         self.run.stop.check()
         self.mark(load, publishing={"draft": draft} if files.renames else None)
-        visible = not files.renames
+        renaming = False
         try:
             if self._try(lambda: self._upload(local, draft)) and files.renames:
                 self.ledger.remember(publishing={"draft": draft, "sequence": sequence})
                 self.run.check_claim()
-                visible = True
+                renaming = True
                 self._rename(draft, path)
         except FileExistsError:
             self._discard(draft, load)
             raise _still_there(path) from None
-        except Failure:
-            if visible and not (files.renames and self._is_surely_there(draft)):
+        except Failure as error:
+            if renaming:
+                unsure = not self._is_surely_there(draft)
+            else:
+                unsure = error.may_have_arrived and not files.renames
+            if unsure:
                 self.may_have_delivered = True
+            elif isinstance(error, SignInRefused | UntrustedPeer) or not files.renames:
+                self.settle(
+                    load, Outcome.UNSENT
+                )  # and no clearing up: another sign-in could lock the account
             else:
                 self._discard(draft, load)
             raise
@@ -185,12 +194,17 @@ class FileDelivery(Delivery):
         self._files.write(local, path)
         if not self._files.stats:
             return True
-        found, size = self._files.stat(path), local.stat().st_size
+        try:
+            found, size = self._files.stat(path), local.stat().st_size
+        except Failure as error:
+            error.may_have_arrived = True
+            raise
         if found is None or found.size is None:
             reason = "took the file away at once" if found is None else "does not tell a file's size"
             self.log.warning(f"The server {reason}, so {path} is unverified.")
         elif found.size != size:
-            raise Failure(f"The server holds {found.size:,} of the file's {size:,} bytes. Is its disk full?")
+            message = f"The server holds {found.size:,} of the file's {size:,} bytes. Is its disk full?"
+            raise Failure(message, may_have_arrived=True)
         return found is not None
 
     def _rename(self, draft: str, path: str) -> None:
@@ -223,8 +237,14 @@ class FileDelivery(Delivery):
             if "sequence" in publishing and not self._exists(publishing["draft"]):
                 self.ledger.remember(sequence=publishing["sequence"])
             self.ledger.remember(publishing={"draft": publishing["draft"]})
-            with suppress(Failure):
+            try:
                 self._files.delete(publishing["draft"])
+            except (SignInRefused, UntrustedPeer):
+                raise
+            except Transient:
+                return
+            except Failure as error:
+                self.log.warning(f"A half-written file may be left: {error}")
             self.ledger.remember(publishing=None)
 
 

@@ -19,7 +19,7 @@ from datastation.engine.results import counted
 from datastation.engine.run import Run
 from datastation.engine.shape import ROW, require_column
 from datastation.engine.since import ChangedSince
-from datastation.rows.columns import Columns
+from datastation.rows.columns import Column, Columns, find_column
 from datastation.rows.text import as_text
 
 _BATCHES_AHEAD = 2
@@ -31,6 +31,7 @@ class SourceRead:
     feeds: dict[str, Feed | Exception] = field(default_factory=dict)
     doubt: str | None = None
     moved: bool = False
+    guessed: bool = False
     since: ChangedSince | None = None
 
 
@@ -63,7 +64,8 @@ def read_source(run: Run, steps: list[Step]) -> SourceRead:
             f"Reading what changed since {read.since.start}." if read.since.start else "Reading all rows."
         )
     with open_source(run, ReadRequest(run.scope(), parameters, run.row_limit)) as reading:
-        intake = _Intake(run, read, reading.columns, steps)
+        read.guessed = reading.guessed
+        intake = _Intake(run, read, _columns(run, reading), steps)
         worker = ThreadPoolExecutor(1)
         try:
             waiting: deque[Future[None]] = deque()
@@ -81,6 +83,15 @@ def read_source(run: Run, steps: list[Step]) -> SourceRead:
         read.doubt, read.moved = reading.doubt, reading.moved
     log.info(f"Read {counted(run.rows_read, 'row')}.")
     return read
+
+
+def _columns(run: Run, reading: Reading) -> Columns:
+    """Where an empty result's names are only guessed, those that the job relies on are taken on trust."""
+    if not reading.guessed:
+        return reading.columns
+    since = run.job.source and run.job.source.since
+    names = [*(run.job.delta.keys if run.job.delta else ()), *([since.column] if since else ())]
+    return [*(Column(name) for name in names if not find_column(reading.columns, name)), *reading.columns]
 
 
 class _Intake:

@@ -47,6 +47,8 @@ class RequestDelivery(Delivery):
         self._width = 1 if self._numbered else destination.requests_at_once
         self._splits = 0  # since the last acceptance
         self._refusals = 0
+        self._largest_refused = 0
+        self._refused_unsure = False  # a refused load may have arrived on an earlier try
         self._flying: dict[Future[Receipt], tuple[Load, Parcel]] = {}
         self._pieces: deque[Load] = deque()  # of split loads, which go before new ones
         self._marked = self._taken = 0  # rows of the present outbox
@@ -250,7 +252,9 @@ class RequestDelivery(Delivery):
     def _refused(self, load: Load, error: Refused) -> None:
         """Halves the load, while there is hope: enough to reach any one row, renewed by each acceptance."""
         self._refusals += 1
-        if error.splittable and len(load) > 1 and self._splits <= load.outbox.count.bit_length():
+        self._largest_refused = max(self._largest_refused, len(load))
+        self._refused_unsure |= error.may_have_arrived
+        if error.splittable and len(load) > 1 and self._splits <= self._largest_refused.bit_length():
             self._splits += 1
             self._pieces.extendleft(reversed(list(load.split((len(load) + 1) // 2))))
         else:
@@ -271,8 +275,7 @@ class RequestDelivery(Delivery):
     def _put_back(self, outbox: Outbox) -> None:
         """Clears the marks of rows that never left."""
         self.may_have_delivered |= bool(self._flying)
-        # The pieces of a refused load may have arrived on an earlier try, unless such tries are off.
-        unsent = [*(self._pieces if self.asks else ()), Load(outbox, self._taken, outbox.count)]
+        unsent = [*(() if self._refused_unsure else self._pieces), Load(outbox, self._taken, outbox.count)]
         for load in unsent:
             if load.start < self._marked:
                 self.settle(Load(outbox, load.start, min(load.stop, self._marked)), Outcome.UNSENT)

@@ -63,13 +63,14 @@ def send_rows(run: Run, step: Step, read: SourceRead) -> None:
         raise feed
     try:
         feed.finish_reading()
+        if not read.guessed and not feed.step.fields:
+            feed.ledger.remember(pin=feed.pin)
         if isinstance(feed, DeltaFeed):
             _send_changes(feed, read)
         else:
             assert isinstance(feed, FullFeed)
             if read.doubt:
                 raise Failure(f"{read.doubt} This step sends every row, so it sent none.")
-            feed.ledger.remember(pin=feed.pin)
             outbox = feed.outbox()
             _deliver(feed, [outbox], None, outbox.count)
     finally:
@@ -93,7 +94,7 @@ def _send_changes(feed: DeltaFeed, read: SourceRead) -> None:
         log.info(
             f"What the step sends has changed ({', '.join(sorted(differing))}), so every row counts as changed."
         )
-    ledger.remember(pin=feed.pin, hashed=hashed, **({} if seeding else {"started": True}))
+    ledger.remember(hashed=hashed, **({} if seeding else {"started": True}))
 
     feed.compare(Policy(seeding=True) if seeding else _policy(feed, read))
     comparison = feed.comparison

@@ -28,8 +28,9 @@ class Ftp(FileServer[FtpOptions]):
 
     def close(self) -> None:
         if self._client is not None:
-            with suppress(*ftplib.all_errors):
-                self._client.putcmd("QUIT")
+            if self._client.sock:
+                with suppress(*ftplib.all_errors):
+                    self._client.putcmd("QUIT")
             self._client.close()
             self._client = None
 

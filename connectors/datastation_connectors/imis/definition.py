@@ -23,6 +23,8 @@ _KINDS = {
     **dict.fromkeys(("Byte", "SByte", "Int16", "Int32", "Int64"), Kind.INTEGER),
 }
 
+_EARLIEST = "1753-01-01T00:00:00"  # that SQL Server can hold
+
 
 class Collection(Struct, Generic[T], gc=False):
     """How iMIS writes every list."""
@@ -72,8 +74,8 @@ class Definition:
             return {}
         return {name: column.kind for name, column in zip(names, self.columns, strict=True)}
 
-    def answers(self, path: str, given: Mapping[str, str]) -> list[tuple[str, str]]:
-        """Each prompt in order with its answer, blank where there is none."""
+    def answers(self, path: str, given: Mapping[str, str | None]) -> list[tuple[str, str]]:
+        """Each prompt in order with its answer, blank where there is none. None asks for all dates."""
         labels = {_plain(prompt.label): prompt.label for prompt in self.prompts}
         for label in given:
             if _plain(label) not in labels:
@@ -84,12 +86,14 @@ class Definition:
                 )
         answers = {_plain(label): answer for label, answer in given.items()}
         for prompt in self.prompts:
+            if prompt.required and answers.get(_plain(prompt.label), "") is None:
+                answers[_plain(prompt.label)] = _EARLIEST
             if prompt.required and not answers.get(_plain(prompt.label)):
                 raise Failure(
                     f"The query {path} has a required prompt '{prompt.label}': answer it in the job's "
                     "parameters, or make it optional on the query's Filters tab in iMIS."
                 )
-        return [(prompt.label, answers.get(_plain(prompt.label), "")) for prompt in self.prompts]
+        return [(prompt.label, answers.get(_plain(prompt.label)) or "") for prompt in self.prompts]
 
 
 def _plain(label: str) -> str:

@@ -19,13 +19,16 @@ _OWN_ARGUMENTS = {"queryname", "limit", "offset"}
 
 
 class QueryRunner:
-    def __init__(self, session: Session, context: Context, path: str, given: Mapping[str, str]) -> None:
+    def __init__(
+        self, session: Session, context: Context, path: str, given: Mapping[str, str | None]
+    ) -> None:
         self.path = path
         self._session = session
         self._context = context
         self._endpoint: str | None = context.recall(session.key("endpoint"))
         self.definition = self._find_definition()
-        self._answers = self.definition.answers(path, given) if self.definition else list(given.items())
+        as_given = [(label, answer or "") for label, answer in given.items()]
+        self._answers = self.definition.answers(path, given) if self.definition else as_given
 
     def page(self, offset: int, limit: int = PAGE_SIZE) -> Envelope:
         for endpoint in self._endpoints():

@@ -25,6 +25,7 @@ class Imis(Source[ImisConnection, ImisQuery]):
     title = "iMIS"
     connection_options = ImisConnection
     query_options = ImisQuery
+    least_interval = timedelta(hours=1)
 
     def __init__(self, connection: ImisConnection, context: Context) -> None:
         super().__init__(connection, context)
@@ -45,23 +46,25 @@ class Imis(Source[ImisConnection, ImisQuery]):
             with self._session.turn():
                 runner = QueryRunner(self._session, self.context, query.query, answers)
                 result = cleanup.enter_context(read_result(runner, self.context, request.limit))
-            columns = self._columns(runner, result)
-            yield Reading(columns, result.batches(columns), result.total, result.doubt, result.moved)
+            known = self._columns(runner, result)
+            columns = known or (runner.definition.columns if runner.definition else [])
+            batches = result.batches(columns)
+            yield Reading(columns, batches, result.total, result.doubt, result.moved, guessed=not known)
 
     def close(self) -> None:
         self._session.close()
 
-    def _answers(self, query: ImisQuery, request: ReadRequest) -> dict[str, str]:
+    def _answers(self, query: ImisQuery, request: ReadRequest) -> dict[str, str | None]:
         """The request's answer to a prompt wins over the job's."""
         added = {label: self._answer(value) for label, value in request.parameters.items()}
         replaced = {label.casefold() for label in added}
         own = {label: text for label, text in query.parameters.items() if label.casefold() not in replaced}
         return {label: render(text, request.scope) for label, text in own.items()} | added
 
-    def _answer(self, value: object) -> str:
+    def _answer(self, value: object) -> str | None:
         if isinstance(value, datetime):
             return self._site_time(value).isoformat(timespec="seconds")
-        return "" if value is None else str(value)
+        return None if value is None else str(value)
 
     def _site_time(self, moment: datetime) -> datetime:
         if moment.tzinfo is None:
@@ -86,5 +89,4 @@ class Imis(Source[ImisConnection, ImisQuery]):
         if columns:
             self.context.remember(key, [[column.name, column.kind.value] for column in columns])
             return columns
-        remembered = [Column(name, Kind(kind)) for name, kind in self.context.recall(key) or ()]
-        return remembered or (definition.columns if definition else [])
+        return [Column(name, Kind(kind)) for name, kind in self.context.recall(key) or ()]

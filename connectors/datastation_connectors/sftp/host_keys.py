@@ -5,7 +5,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-_KEY = re.compile(r"(?<!\S)((?:ssh|ecdsa|sk)-\S+)\s+(AAAA[A-Za-z0-9+/]+)")
+_KEY = re.compile(r"(?<!\S)((?:ssh|ecdsa|sk)-\S+)\s+(AAAA[A-Za-z0-9+/]*)")  # cut short, it matches no server
 _FINGERPRINT = re.compile(r"(?:^|\s|(?i:SHA256:))([A-Za-z0-9+/]{43})=?(?!\S)")
 
 

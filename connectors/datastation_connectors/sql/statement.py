@@ -22,7 +22,7 @@ _QUOTES = {
 _WRITES = re.compile("alter|create|delete|drop|grant|insert|merge|rename|replace|revoke|truncate|update")
 _NULL_TEST = re.compile(r"\s+IS\s+(NOT\s+)?NULL\b", re.IGNORECASE)
 # A full read has no moment to start from. Comparing with NULL would select nothing at all.
-_EARLIEST = {"postgresql": "-infinity", "sqlite": "0000-00-00", "mssql": datetime(1753, 1, 1)}
+_EARLIEST = {"postgresql": "-infinity", "sqlite": "0000-01-01", "mssql": datetime(1753, 1, 1)}
 
 
 @dataclass(frozen=True)
