@@ -6,6 +6,8 @@ from sqlalchemy import Connection
 
 from datastation.contracts.connector import ConnectionOptions
 from datastation.definitions.jobs import Job
+from datastation.operations.mail import advice_on_alerts
+from datastation.operations.schedule_advice import advice_on_schedules
 from datastation.store.database import Store
 
 
@@ -14,3 +16,7 @@ def advice_on(
 ) -> Iterator[str]:
     if not job.steps:
         yield "It has no steps, so it sends nothing."
+    if job.alerts:
+        yield from advice_on_alerts(store, db, job.alerts)
+    if job.schedule:
+        yield from advice_on_schedules(job, connections, job.timezone or store.timezone())

@@ -79,7 +79,9 @@ def _free_if_dead(store: Store, db: Connection, job_id: int) -> None:
         break_claim(store, db, job_id, "failed", DIED)
 
 
-def break_claim(store: Store, db: Connection, job_id: int, status: str, error: str) -> None:
+def break_claim(
+    store: Store, db: Connection, job_id: int, status: str, error: str, cause: str = "Died"
+) -> None:
     """Takes the claim from its holder, and ends the run that held it."""
     db.execute(jobs.update().where(jobs.c.id == job_id).values(holder=None, lease_until=None, since=None))
     running = select(runs.c.id, runs.c.steps).where(runs.c.job_id == job_id, runs.c.status == "running")
@@ -89,7 +91,7 @@ def break_claim(store: Store, db: Connection, job_id: int, status: str, error: s
         db.execute(
             runs.update()
             .where(runs.c.id == run.id)
-            .values(status=status, error=error, ended=store.now, steps=steps, facts={"cause": "Died"})
+            .values(status=status, error=error, ended=store.now, steps=steps, facts={"cause": cause})
         )
 
 

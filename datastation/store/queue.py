@@ -10,6 +10,7 @@ from datastation.store.database import Store
 from datastation.store.tables import payloads, rejections, runs
 
 ACTIVE = ("queued", "running")
+SCHEDULED = "schedule"  # the trigger of a run that a crontab started
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,13 @@ def enqueue(
         .returning(runs.c.id)
     ).scalar_one()
     return run_id
+
+
+def end_queued(store: Store, db: Connection, run_id: int, status: str, error: str, *, cause: str) -> bool:
+    """Ends a run that never started. False if it is no longer queued."""
+    queued = runs.update().where(runs.c.id == run_id, runs.c.status == "queued")
+    ending = queued.values(status=status, error=error, ended=store.now, facts={"cause": cause})
+    return bool(db.execute(ending).rowcount)
 
 
 class NotQueued(Exception):

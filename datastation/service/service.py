@@ -1,0 +1,71 @@
+"""The scheduler, the runner, housekeeping and alerts, at work on one store."""
+
+import time
+from functools import partial
+from typing import Self
+
+from datastation.operations.scheduling import note_service_alive, patience
+from datastation.service import alerts, holds, housekeeping, scheduler
+from datastation.service.launcher import ProcessLauncher
+from datastation.service.loop import Duty, Loop
+from datastation.service.runner import Launcher, Runner
+from datastation.store.claims import mark_dead_runs
+from datastation.store.database import Store
+
+_PARTING_SECONDS = 10  # for a duty in hand, such as a mail that is on its way
+
+
+class Service:
+    """It works from `with` on. Leaving the block ends the runs under way; call `drain` first to wait."""
+
+    def __init__(self, store: Store, launcher: Launcher | None = None) -> None:
+        self._store = store
+        self._draining = False
+        self._runner = Runner(store, launcher or ProcessLauncher(store), [holds.admit], self.wake)
+        self._starting = Loop(
+            Duty("Scheduling", partial(scheduler.tick, store), every=1),
+            Duty("Catching up", partial(holds.release, store), every=1),
+            Duty("Starting runs", self._runner.start_queued, every=0.25, on_wake=True),
+            Duty("Giving a sign of life", partial(note_service_alive, store), every=patience(store) / 3),
+        )
+        # What may take long has a thread of its own, so that it holds up no run.
+        self._tidying = Loop(
+            Duty("Marking dead runs", partial(mark_dead_runs, store), every=1),
+            Duty("Pruning", housekeeping.Pruner(store).prune, every=5),
+            Duty("Editing hashes", partial(housekeeping.apply_waiting_edits, store), every=5),
+            Duty("Expiring payloads", partial(housekeeping.expire, store), every=60),
+        )
+        self._alerting = Loop(
+            Duty("Alerting", lambda: alerts.tick(store, time.time()), every=1, on_wake=True)
+        )
+
+    def __enter__(self) -> Self:
+        for loop in (self._tidying, self._starting, self._alerting):
+            loop.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._runner.abort()
+        self.drain(_PARTING_SECONDS)
+        for loop in (self._starting, self._tidying):
+            loop.stop(_PARTING_SECONDS)
+        self._alerting.stop(_PARTING_SECONDS, last_round=True)
+
+    @property
+    def runs_under_way(self) -> int:
+        return self._runner.under_way
+
+    def wake(self) -> None:
+        """Looks at once for a run that was queued or has ended."""
+        self._starting.wake()
+        self._alerting.wake()
+
+    def drain(self, seconds: float | None = None) -> bool:
+        """Starts nothing more, and waits for the runs under way. True once they have ended."""
+        self._draining = True
+        self._starting.stop(wait=0)
+        return self._runner.drain(seconds)
+
+    def health(self) -> str | None:
+        """What is wrong, if anything."""
+        return "The service is stopping." if self._draining else self._starting.stall(patience(self._store))
