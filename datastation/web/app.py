@@ -91,6 +91,7 @@ def _equip_templates(app: Flask) -> None:
         url_with=url_with,
         me=current_user,
         zone=zone,
+        zip=zip,
     )
     filters = (display.local, display.moment, display.exact, display.duration, display.number, counted)
     app.jinja_env.filters.update({each.__name__: each for each in filters})

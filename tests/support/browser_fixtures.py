@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.system import require_program
-from tests.support.web_fixtures import PASSWORD
+
 
 WIDTHS = (1280, 390)
 
@@ -26,10 +26,12 @@ class Browser:
         self.page.goto(self.url + path)
         return self.page
 
-    def sign_in(self, name, password=PASSWORD):
+    def sign_in(self, name):
+        from tests.support.web_fixtures import PASSWORD  # here, as pytest must be the first to import it
+
         page = self.open("/login")
         page.get_by_label("User name").fill(name)
-        page.get_by_label("Password").fill(password)
+        page.get_by_label("Password").fill(PASSWORD)
         page.get_by_role("button", name="Sign in").click()
         page.locator("#main").wait_for()
         return page

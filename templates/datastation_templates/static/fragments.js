@@ -29,9 +29,12 @@ export function announce(element) {
 /** The answer's element of the same id replaces the target. Without one, the whole answer fills it. */
 export function place(target, answer) {
   const focused = target.contains(document.activeElement) && document.activeElement.id;
+  const scrollers = (root) => [...root.querySelectorAll(".table-scroll")];
+  const offsets = scrollers(target).map((each) => each.scrollLeft);
   const twin = answer.getElementById(target.id);
   if (twin) target.replaceWith(twin);
   else target.replaceChildren(...answer.body.childNodes);
+  scrollers(twin ?? target).forEach((each, index) => (each.scrollLeft = offsets[index] ?? 0));
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   announce(twin ?? target);
 }

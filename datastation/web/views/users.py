@@ -1,0 +1,81 @@
+"""The people who may sign in."""
+
+from collections.abc import Callable
+from typing import Any
+
+from flask import flash, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import Row
+
+from datastation.contracts.errors import DefinitionError
+from datastation.operations import users
+from datastation.operations.lookup import NotFound
+from datastation.web.access import GET_AND_POST, route, who
+from datastation.web.current import store
+from datastation.web.view import Menu, View, go_back, problems_of
+
+
+class Users(View):
+    entry = Menu("Users", "users", 110)
+
+    @route("/users", "admin")
+    def index(self) -> str:
+        return self.render("users/index.html", users=users.all_users(store))
+
+    @route("/users/new", "admin", GET_AND_POST)
+    def new(self) -> ResponseReturnValue:
+        name, role, password = (request.form.get(field, "") for field in ("username", "role", "password"))
+        return self._ask(
+            "users/new.html",
+            lambda: users.add(store, who(), name, role, password),
+            f"{users.folded(name)} can now sign in.",
+        )
+
+    @route("/users/<int:user_id>/role", "admin", GET_AND_POST)
+    def role(self, user_id: int) -> ResponseReturnValue:
+        user, role = _user(user_id), request.form.get("role", "")
+        return self._ask(
+            "users/role.html",
+            lambda: users.change_role(store, who(), user.name, role),
+            f"{user.name} now has the role {role}.",
+            user=user,
+        )
+
+    @route("/users/<int:user_id>/password", "admin", GET_AND_POST)
+    def password(self, user_id: int) -> ResponseReturnValue:
+        user = _user(user_id)
+        return self._ask(
+            "users/password.html",
+            lambda: users.change_password(store, who(), user.name, request.form.get("password", "")),
+            f"{user.name} has a new password.",
+            user=user,
+        )
+
+    @route("/users/<int:user_id>/delete", "admin", GET_AND_POST)
+    def delete(self, user_id: int) -> ResponseReturnValue:
+        user = _user(user_id)
+        return self._ask(
+            "users/delete.html",
+            lambda: users.remove(store, who(), user.name),
+            f"{user.name} is removed.",
+            user=user,
+        )
+
+    def _ask(self, template: str, act: Callable[[], None], done: str, **shown: Any) -> ResponseReturnValue:
+        """Shows the form, and acts when it is posted."""
+        problems = {}
+        if request.method == "POST":
+            try:
+                act()
+                flash(done, "success")
+                return go_back(url_for(".index"))
+            except DefinitionError as error:
+                problems = problems_of(error)
+        return self.render(template, problems=problems, **shown)
+
+
+def _user(user_id: int) -> Row[Any]:
+    for user in users.all_users(store):
+        if user.id == user_id:
+            return user
+    raise NotFound("There is no such user. They may have been removed.")
