@@ -32,7 +32,10 @@ class Email(MailServer):
         "", "Sender", "The address that alerts come from, alone or as: Name <name@example.org>."
     )
     timeout: Timeout = option(
-        timedelta(seconds=20), "Time-out", "Try again later when the server is silent this long.", advanced=True
+        timedelta(seconds=20),
+        "Time-out",
+        "Try again later when the server is silent this long.",
+        advanced=True,
     )
     to: AddressText = option(
         "", "Default recipients", "They are told of errors in jobs that name nobody. Separated by commas."

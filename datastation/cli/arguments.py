@@ -31,6 +31,8 @@ def parser() -> ArgumentParser:
     )
 
     command("export", "definitions:export", "Print all definitions as TOML, without secrets.")
+    test = command("test", "connections:test", "Try a connection, once. Success ends a sign-in pause.")
+    test.add_argument("connection", metavar="CONNECTION")
     _run_options(command("run", "run:run", "Run a job now, in the foreground."))
 
     cancel = command("cancel", "run:cancel", "Cancel runs that are queued or running.")

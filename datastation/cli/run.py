@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 from argparse import Namespace
 from typing import Any
 
@@ -10,9 +11,10 @@ from datastation.cli.common import EXIT_STATUS, open_store, printable, tell, who
 from datastation.cli.history import print_steps
 from datastation.cli.main import leave
 from datastation.cli.watching import watching
-from datastation.contracts.errors import DefinitionError
+from datastation.contracts.errors import DataStationError, DefinitionError
 from datastation.operations import runs
 from datastation.operations.history import get_run, summary
+from datastation.service import alerts
 from datastation.store.database import Store
 from datastation.store.queue import RunRequest
 
@@ -39,11 +41,24 @@ def run_here(store: Store, job: str, request: RunRequest, as_json: bool = False)
                 who(),
                 request,
                 listener,
-                lambda run_id: leave(_report(get_run(store, run_id), as_json)),
+                lambda run_id: leave(_conclude(store, get_run(store, run_id), as_json)),
             )
     finally:
         signal.signal(signal.SIGTERM, before)
-    return _report(finished, as_json)
+    return _conclude(store, finished, as_json)
+
+
+def _conclude(store: Store, finished: Any, as_json: bool) -> int:
+    """The result comes first, and nothing that befalls an alert changes it."""
+    status = _report(finished, as_json)
+    try:
+        sys.stdout.flush()
+        faults = alerts.settle(store, time.time())
+    except (DataStationError, KeyboardInterrupt) as error:
+        faults = [f"Alerts wait for the next run or the service. {error}"]
+    for fault in faults:
+        tell(f"Warning: {fault}")
+    return status
 
 
 def _dry_run(store: Store, job: str, request: RunRequest, as_json: bool) -> int:

@@ -18,6 +18,7 @@ from datastation.operations import audit
 from datastation.operations.advice import advice_on
 from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question, Reconciler
 from datastation.operations.lookup import connection_named, job_named
+from datastation.operations.sign_ins import end_pause
 from datastation.store.catalog import connection_names_in
 from datastation.store.database import Store
 from datastation.store.sealing import missing_secrets, sealed, unsealed, with_saved_secrets, without_secrets
@@ -120,6 +121,8 @@ class Edit:
             self.db.execute(
                 table.update().where(table.c.id == row.id).values(version=row.version + 1, **values)
             )
+        if table is connections and not same:
+            end_pause(self.store, self.db, row.id)
         self._note("unchanged" if same else "updated", table, name, row.id, document)
         return int(row.id)
 

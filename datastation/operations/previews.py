@@ -17,6 +17,7 @@ from datastation.engine.run import Run
 from datastation.engine.stopping import StopSignal
 from datastation.operations.lookup import job_named
 from datastation.operations.runs import checked_inputs
+from datastation.operations.sign_ins import note_good_test
 from datastation.store import tables
 from datastation.store.catalog import SavedJob, load_job
 from datastation.store.database import Store
@@ -109,4 +110,6 @@ def check_connection(store: Store, name: str, connection: ConnectionOptions) -> 
     with scratch_folder(store.settings.home) as scratch:
         context = StoreContext(store, name, Journal(Listener()).log(), scratch, StopSignal())
         with context.open(connection.model_copy(update={"attempts": 1})) as connector:
-            return connector.test()
+            found = connector.test()
+    note_good_test(store, name, connection)
+    return found

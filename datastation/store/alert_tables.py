@@ -1,6 +1,6 @@
 """What alerts remember from run to run, and the messages that wait to go."""
 
-from sqlalchemy import JSON, Column, Double, Index, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
 
 from datastation.store.tables import Id, metadata, numbered, owner, required
 
@@ -12,6 +12,7 @@ alert_states = Table(
     required("reported", JSON, []),  # digests of the rejected rows that people were told of
     Column("waiting_since", Double),  # for a success; none where the job cannot be overdue
     Column("overdue_at", Double, index=True),
+    required("overdue_told", Boolean, False),
     Index(None, "job_id", unique=True),
 )
 
@@ -19,9 +20,8 @@ sign_ins = Table(
     "sign_ins",
     metadata,
     owner("connection_id", "connections"),
-    Column("paused_until", Double, index=True),
+    required("paused_until", Double, 0, index=True),
     required("cleared", Double, 0),  # a run that started before this says nothing of today's credentials
-    required("owed", JSON, {}),  # by job, the scheduled run that was refused
     Index(None, "connection_id", unique=True),
 )
 
@@ -34,6 +34,7 @@ alert_outbox = numbered(
     required("content", JSON),
     required("created", Double),
     required("due", Double, index=True),
+    Column("taken_by", Text),  # the process that is sending it
     required("taken_until", Double, 0),
     required("tries", Integer, 0),
     Column("error", Text),

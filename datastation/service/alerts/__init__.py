@@ -1,15 +1,30 @@
-"""Tells people and monitors what became of runs."""
+"""Tells people and monitors what became of runs.
+
+Following a run and queuing its messages is one transaction, so any number of processes may do it at once.
+"""
 
 from sqlalchemy import Connection
 
 from datastation.operations.sign_ins import pauses
+from datastation.service.alerts import courier
+from datastation.service.alerts.following import follow
 from datastation.store.database import Store
+
+
+def tick(store: Store, now: float) -> None:
+    """For a service, about once a second. Messages go on other threads: a silent server holds up nothing."""
+    follow(store, now)
+    for channel in courier.channels_due(store, now):
+        courier.deliver_in_background(store, channel, now)
+
+
+def settle(store: Store, now: float) -> list[str]:
+    """As `tick`, but it returns once each due message has been tried, with what went wrong."""
+    follow(store, now)
+    channels = courier.channels_due(store, now)
+    return [fault for channel in channels for fault in courier.deliver(store, channel, now)]
 
 
 def paused_connections(store: Store, db: Connection, now: float) -> set[str]:
     """Those that no scheduled run may start on, whether it is due or already queued."""
     return set(pauses(db, now))
-
-
-def tick(store: Store, now: float) -> None:
-    """Follows the runs that have started or ended."""

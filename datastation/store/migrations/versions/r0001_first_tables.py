@@ -103,6 +103,7 @@ def upgrade() -> None:
         sa.Column("content", sa.JSON(), nullable=False),
         sa.Column("created", sa.Double(), nullable=False),
         sa.Column("due", sa.Double(), nullable=False),
+        sa.Column("taken_by", sa.Text(), nullable=True),
         sa.Column("taken_until", sa.Double(), nullable=False),
         sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
@@ -184,9 +185,8 @@ def upgrade() -> None:
     op.create_table(
         "sign_ins",
         sa.Column("connection_id", ID, nullable=False),
-        sa.Column("paused_until", sa.Double(), nullable=True),
+        sa.Column("paused_until", sa.Double(), nullable=False),
         sa.Column("cleared", sa.Double(), nullable=False),
-        sa.Column("owed", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["connection_id"], ["connections.id"], name=op.f("fk_sign_ins_connection_id"), ondelete="CASCADE"
         ),

@@ -1,0 +1,50 @@
+"""What an alert says, whichever way it travels."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Row
+
+_MOST_NAMED = 50
+_COUNTS = ("sent", "unchanged", "removed", "rejected", "held")
+# The parts of a step's error that may quote a row: rejected keys, a partner's reply, a request's path.
+_QUOTING = {
+    r"(\d rows? rejected)\..*": r"\1.",
+    r"( answered \d{3}[^:.]*): .*": r"\1.",
+    r"(https?://[^/\s]+)/\S+": r"\1/…",
+}
+
+
+@dataclass
+class Notice:
+    """Only `details` may hold members' data."""
+
+    subject: str
+    tone: str  # good, warning, bad or neutral
+    link: str
+    link_text: str
+    cause: str = ""
+    notes: list[str] = field(default_factory=list)
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    lists: list[tuple[str, list[str]]] = field(default_factory=list)  # each under its heading
+    details: list[tuple[str, list[str]]] = field(default_factory=list)
+
+
+def first_of(lines: list[str]) -> list[str]:
+    left = len(lines) - _MOST_NAMED
+    return lines if left <= 0 else [*lines[:_MOST_NAMED], f"and {left:,} more"]
+
+
+def cause_of(run: Row[Any]) -> str:
+    """The run's error, without what it quotes of the rows."""
+    error: str = run.error or ""
+    if run.facts.get("step"):
+        for pattern, kept in _QUOTING.items():
+            error = re.sub(pattern, kept, error, flags=re.DOTALL)
+    return error
+
+
+def step_line(step: dict[str, Any]) -> str:
+    counts = [f"{step[name]:,} {name}" for name in _COUNTS if step.get(name)]
+    return f"{step['name']}: {', '.join([step['status'], *counts])}"
