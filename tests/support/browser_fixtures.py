@@ -9,7 +9,6 @@ import pytest
 
 from tests.support.system import require_program
 
-
 WIDTHS = (1280, 390)
 
 
@@ -17,7 +16,10 @@ class Browser:
     """`page` is Playwright's. With SCREENSHOTS set to a folder, `check` also saves pictures there."""
 
     def __init__(self, page, url):
+        from playwright.sync_api import expect
+
         self.page, self.url, self.errors = page, url, []
+        expect.set_options(timeout=20_000)
         page.set_default_timeout(20_000)
         page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))

@@ -97,7 +97,7 @@ def test_the_list_follows_a_run_without_a_reload(busy_station, web, browser):
     set_status("queued")
     page = browser.open("/?q=dues")
     set_status("cancelled")
-    expect(page.locator(".jobs .badge")).to_have_text("Cancelled", timeout=20_000)
+    expect(page.locator(".jobs .badge")).to_have_text("Cancelled")
 
 
 def test_an_admin_adds_a_user_in_a_dialog_and_finds_it_in_the_trail(busy_station, browser):
@@ -117,3 +117,24 @@ def test_an_admin_adds_a_user_in_a_dialog_and_finds_it_in_the_trail(busy_station
     page.get_by_role("link", name="Audit Trail").click()
     expect(page.get_by_text("as operator")).to_be_visible()
     browser.check("audit")
+
+
+def test_an_admin_sets_up_mail_tests_it_and_pauses_the_schedules(busy_station, browser, start_smtp):
+    server = start_smtp("none")
+    page = browser.open("/settings")
+    page.get_by_label("Mail server").fill("127.0.0.1")
+    page.get_by_label("Port").fill(str(server.settings["port"]))
+    page.get_by_label("Encryption").select_option("none")
+    page.get_by_label("Sender").fill("datastation@example.org")
+    page.get_by_label("Default recipients").fill("it@example.org")
+    page.get_by_role("button", name="Save mail settings").click()
+    expect(page.get_by_text("The mail settings are saved.")).to_be_visible()
+    page.get_by_role("button", name="Send test mail").click()
+    expect(page.get_by_text("took a test mail for it@example.org")).to_be_visible()
+    browser.check("settings")
+    page.get_by_role("switch", name="Pause all schedules").click()
+    expect(page.get_by_role("switch", name="Pause all schedules")).to_be_checked()
+    browser.open("/")
+    browser.check("jobs-paused")
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_text("Each job runs again")).to_be_visible()
