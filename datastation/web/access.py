@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from flask import Flask, abort, current_app, redirect, request, url_for
 from flask.typing import ResponseReturnValue
-from flask_admin import expose
+from flask_admin import expose  # type: ignore[import-untyped]
 from flask_login import LoginManager, current_user
 
 from datastation.operations import sessions

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from flask import Flask, Response, abort, request
-from flask_admin import Admin
+from flask_admin import Admin  # type: ignore[import-untyped]
 from flask_login import current_user
 from flask_wtf import CSRFProtect
 from werkzeug.routing import IntegerConverter

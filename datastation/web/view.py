@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from flask import current_app, redirect, request, url_for
-from flask_admin import BaseView
+from flask import current_app, redirect, render_template, request, url_for
+from flask_admin import BaseView  # type: ignore[import-untyped]
 from werkzeug import Response
 
 from datastation.contracts.errors import DataStationError
@@ -22,7 +22,7 @@ class Menu:
     order: int
 
 
-class View(BaseView):
+class View(BaseView):  # type: ignore[misc]
     """Its routes carry their whole paths."""
 
     entry: ClassVar[Menu | None] = None
@@ -38,6 +38,9 @@ class View(BaseView):
 
     def is_visible(self) -> bool:
         return self.entry is not None and can(least_role(current_app, f"{self.endpoint}.index"))
+
+    def render(self, template: str, **shown: Any) -> str:
+        return render_template(template, admin_view=self, **shown)
 
     def _run_view(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         # Flask-Admin's own calls the view a second time after any TypeError.

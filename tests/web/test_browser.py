@@ -6,8 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from datastation.store.tables import runs
-from datastation.web import welcome
-from tests.support.browser_fixtures import served
 from tests.support.station_fixtures import to_folder
 from tests.support.web_fixtures import PASSWORD
 
@@ -41,23 +39,25 @@ def busy_station(station, web):
                 )
 
 
-def test_the_first_admin_is_welcomed_and_can_sign_out_and_in(web, browse):
-    with served(web.app) as url:
-        browser = browse(url)
-        page = browser.open(welcome(web.store, ""))
-        browser.check("welcome")
-        page.get_by_label("User name").fill("dana")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.get_by_role("button", name="Create admin").click()
-        expect(page.get_by_text("Send your first data")).to_be_visible()
-        browser.check("jobs-empty")
-        page.set_viewport_size({"width": 390, "height": 800})
-        page.get_by_role("button", name="Menu").click()
-        page.get_by_role("button", name="dana").click()
-        page.get_by_role("button", name="Sign out").click()
-        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
-        browser.check("login")
-        browser.sign_in("dana")
+def test_the_first_admin_follows_the_printed_link_and_can_sign_out_and_in(station, browse):
+    station.configure(web={"listen": "127.0.0.1:0"})
+    printed = station.start("serve").stdout
+    url, link = (printed.readline().split()[-1] for _ in range(2))
+    browser = browse(url)
+    page = browser.open(link.removeprefix(url))
+    browser.check("welcome")
+    page.get_by_label("User name").fill("dana")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Create admin").click()
+    expect(page.get_by_text("Send your first data")).to_be_visible()
+    browser.check("jobs-empty")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.get_by_role("button", name="Menu").click()
+    page.get_by_role("button", name="dana").click()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    browser.check("login")
+    browser.sign_in("dana")
 
 
 def test_an_admin_works_the_job_list(busy_station, web, browser):
