@@ -8,37 +8,35 @@ import polars as pl
 from datastation.definitions.steps import Step
 from datastation.engine.feeds import Feed
 from datastation.engine.folding import CONFLICT
+from datastation.engine.kept_rows import KeptRows
 from datastation.engine.outbox import Outbox
 from datastation.engine.removal_shape import RemovalShape
 from datastation.engine.run import Run
-from datastation.engine.shape import ENTRY, FAULT, KEY
+from datastation.engine.shape import ENTRY, FAULT, KEY, ROW
 from datastation.ledger.compare import Comparison, Policy
-from datastation.ledger.entries import SCHEMA, no_entries, with_entries
+from datastation.ledger.entries import HASH, SCHEMA, no_entries, with_entries
 from datastation.ledger.recorder import Outcome, Recorder
 from datastation.rows.columns import Columns
-from datastation.rows.spool import Spool
 
 _BLANK = "Its key is blank."
 _CHANGE = pl.when(pl.col(ENTRY).struct["hash"].is_null()).then(pl.lit("added")).otherwise(pl.lit("changed"))
-_NO_VALUES = bytes(16)  # the hash of a key that was seeded while the source lacked it
+_OUTBOX_ROWS = 30_000
+_NO_VALUES = 0  # the hash of a key that was seeded while the source lacked it
 
 
 class DeltaFeed(Feed):
-    needs_source = True
-
-    def __init__(self, run: Run, step: Step, columns: Columns, source: Spool) -> None:
+    def __init__(self, run: Run, step: Step, columns: Columns, source: KeptRows) -> None:
         super().__init__(run, step, columns, source)
-        self.comparison = run.cleanup.enter_context(closing(Comparison(run.scratch)))
         self.recorder = None if run.dry else Recorder(self.ledger, run.id)
+        if self.recorder:
+            self.ledger.absorb_late()
+        self.comparison = run.cleanup.enter_context(closing(Comparison(self.ledger, run.scratch)))
         self.keys_unknown = False  # a key's own expression failed, so its old key only seems to be gone
         self._removal_shape = RemovalShape(self.shape) if step.removals else None
 
-    def take(self, batch: pl.DataFrame, positions: pl.Series) -> None:
-        batch = batch.with_columns(positions.alias(ENTRY))
+    def take(self, batch: pl.DataFrame) -> pl.Series:
         shaped = self.shape.apply(batch, "changed")
-        seen = pl.DataFrame(
-            {"key": shaped[KEY], "new": self.shape.hashes(batch, shaped), "row": shaped[ENTRY]}
-        )
+        seen = pl.DataFrame({"key": shaped[KEY], "new": self.shape.hashes(batch, shaped), "row": shaped[ROW]})
         if FAULT in shaped and (failed := shaped[FAULT].is_not_null()).any():
             self.rejects.add(shaped.filter(failed), shaped[FAULT].drop_nulls())
             self.keys_unknown |= bool(self.shape.field_keys) and shaped[KEY].filter(failed).has_nulls()
@@ -47,17 +45,18 @@ class DeltaFeed(Feed):
         if seen["key"].has_nulls():
             self.rejects.add(shaped.filter(pl.col(KEY).is_null()), _BLANK)
             seen = seen.drop_nulls("key")
-        self.comparison.see(seen)
+        return self.comparison.see(seen)
 
     def compare(self, policy: Policy) -> None:
+        self.comparison.judge(policy)
         if self.recorder:
-            self.ledger.absorb_late()
             self.ledger.grow(self.comparison.seen)
-        self.comparison.against(self.ledger, policy)
-        if self.recorder and self.comparison.has_notes:
-            self.ledger.record(self.comparison.notes())
-        for batch in self.source.gather(self.comparison.conflicts.sort()):
+            if self.comparison.has_notes:
+                self.ledger.record(self.comparison.notes())
+        conflicts = self.comparison.conflicts
+        for batch in self.source.gather(conflicts["row"].drop_nulls().sort()):
             self.rejects.add(self.shape.apply(batch, "changed"), CONFLICT)
+        self.rejects.add(conflicts.filter(pl.col("row").is_null()).select(pl.col("key").alias(KEY)), CONFLICT)
 
     def seed(self, only: list[str] | None) -> int:
         """Records the due rows as sent, or just these keys, and returns how many."""
@@ -72,7 +71,9 @@ class DeltaFeed(Feed):
         known = pl.concat([no_entries(), *self.ledger.find(only or [])]).select("key")
         strangers = wanted.join(pl.concat([known, *found]), on="key", how="anti")
         if self.recorder:
-            self.recorder.seed([with_entries(strangers, no_entries()).with_columns(new=pl.lit(_NO_VALUES))])
+            self.recorder.seed(
+                [with_entries(strangers, no_entries()).with_columns(new=pl.lit(_NO_VALUES, HASH))]
+            )
         return seeded + strangers.height
 
     def outboxes(self) -> Iterator[Outbox]:
@@ -91,8 +92,27 @@ class DeltaFeed(Feed):
         for tries in sorted({0, *self.comparison.rows.levels()}):
             if tries or shared is None:
                 shared = self.new_outbox(self.step, self.shape.columns, self.shape.visible, tries)
-            self._fill(shared, self.in_order(self._due_rows(tries)))
-            yield shared
+            yield from self._filled(shared, self.in_order(self._due_rows(tries)))
+
+    def _filled(self, outbox: Outbox, batches: Iterable[pl.DataFrame]) -> Iterator[Outbox]:
+        """Rows that go in many requests go in several outboxes, so that they need not wait on disk."""
+        size = self.step.row_format and (1 if self.step.per_row else self.step.row_format.batch_rows)
+        if not size or self.step.to_files or self.step.on_reject == "fail":
+            self._fill(outbox, batches)
+            yield outbox
+            return
+        room = max(_OUTBOX_ROWS // size, 1) * size
+        for batch in batches:
+            self.run.stop.check()
+            rows = self.sendable(batch, outbox)
+            while outbox.count + rows.height > room:
+                fitting = max(room - outbox.count, 0)
+                outbox.add(rows.head(fitting))
+                yield outbox
+                rows = rows.slice(fitting)
+                outbox = self.new_outbox(outbox.step, outbox.columns, outbox.visible, outbox.tries)
+            outbox.add(rows)
+        yield outbox
 
     def _fill(self, outbox: Outbox, batches: Iterable[pl.DataFrame]) -> None:
         for batch in batches:

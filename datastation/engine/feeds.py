@@ -10,19 +10,20 @@ import polars as pl
 from datastation.definitions.steps import FileStep, Step
 from datastation.engine.file_names import file_scope
 from datastation.engine.folding import Folding
+from datastation.engine.kept_rows import KeptRows
 from datastation.engine.outbox import Outbox
 from datastation.engine.rejects import Rejects
 from datastation.engine.run import Run
 from datastation.engine.shape import FAULT, ROW, Shape, as_pinned
 from datastation.formats.base import Writer
 from datastation.rows.columns import Columns, find_column
-from datastation.rows.spool import Spool
+from datastation.rows.spool import MEGABYTE, Spool
 
 _KNOWN_BEFORE_THE_READ = {"job", "inputs", "file", "run", "row"}
 
 
 class Feed(ABC):
-    def __init__(self, run: Run, step: Step, columns: Columns, source: Spool) -> None:
+    def __init__(self, run: Run, step: Step, columns: Columns, source: KeptRows) -> None:
         self.run, self.step, self.source = run, step, source
         self.ledger = run.ledgers[step.name]
         self.rejects = Rejects()
@@ -42,37 +43,27 @@ class Feed(ABC):
         )
 
     @property
-    def needs_source(self) -> bool:
-        """Whether it goes through the source's rows again after the read."""
-        return self._folding is not None
-
-    @property
     def pin(self) -> dict[str, object]:
         return {"version": self.run.saved.version, "columns": [column.name for column in self._plain]}
 
-    def offer(self, batch: pl.DataFrame) -> None:
-        if not self._folding:
-            self.take(batch, batch[ROW])
+    def offer(self, batch: pl.DataFrame) -> pl.Series:
+        """Returns the numbers of the rows that it will want from `source`."""
+        return batch[ROW] if self._folding else self.take(batch)
 
     def finish_reading(self) -> None:
         if self._folding:
-            unfolded, self.source = self.source, self.run.spool()
+            unfolded, self.source = self.source, KeptRows(self.run.spool())
             for batch in self._folding.fold(unfolded, self.shape, self.run.scratch):
                 self.run.stop.check()
-                self.take(
-                    batch,
-                    pl.int_range(
-                        self.source.rows, self.source.rows + batch.height, dtype=pl.UInt32, eager=True
-                    ),
-                )
-                self.source.append(batch)
+                self.source.add(batch, [self.take(batch)])
 
     @abstractmethod
-    def take(self, batch: pl.DataFrame, positions: pl.Series) -> None:
-        """`positions` say where `source` holds the batch's rows."""
+    def take(self, batch: pl.DataFrame) -> pl.Series: ...
 
     def new_outbox(self, step: Step, columns: Columns, visible: Columns, tries: int = 0) -> Outbox:
-        return Outbox(step, columns, visible, self.run.spool(), self.run.spool(), tries)
+        return Outbox(
+            step, columns, visible, Spool(self.run.scratch, 32 * MEGABYTE), Spool(self.run.scratch), tries
+        )
 
     def sendable(self, shaped: pl.DataFrame, outbox: Outbox) -> pl.DataFrame:
         """Rejects the rows whose fields failed, or that the format cannot hold."""
@@ -102,7 +93,7 @@ class Feed(ABC):
 class FullFeed(Feed):
     """Every row, every time. A single file is encoded while the source is still being read."""
 
-    def __init__(self, run: Run, step: Step, columns: Columns, source: Spool) -> None:
+    def __init__(self, run: Run, step: Step, columns: Columns, source: KeptRows) -> None:
         super().__init__(run, step, columns, source)
         self._outbox = self.new_outbox(step, self.shape.columns, self.shape.visible)
         self._writer: Writer | None = None
@@ -122,13 +113,14 @@ class FullFeed(Feed):
         settled = step.names_used <= _KNOWN_BEFORE_THE_READ and not self.ledger.memory.get("publishing")
         return settled and not (step.row_format.batch_rows or step.sort)
 
-    def take(self, batch: pl.DataFrame, positions: pl.Series) -> None:
+    def take(self, batch: pl.DataFrame) -> pl.Series:
         rows = self.sendable(self.shape.apply(batch, "added"), self._outbox)
         if self._writer is None:
             self._outbox.add(rows)
         elif rows.height:
             self._writer.write(rows[[column.name for column in self.shape.columns]])
             self._outbox.count += rows.height
+        return batch[ROW].clear()
 
     def outbox(self) -> Outbox:
         if self._writer:
@@ -139,5 +131,5 @@ class FullFeed(Feed):
         ordered = self.new_outbox(self.step, self.shape.columns, self.shape.visible)
         for batch in self.in_order(self._outbox.rows):
             ordered.add(batch)
-        self._outbox.close()
+        self._outbox.rows.close()
         return ordered

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 
 from datastation.contracts.connector import FileStore, Scope
 from datastation.contracts.errors import Failure, SignInRefused, Transient
-from datastation.contracts.trust import UntrustedPeer
 from datastation.contracts.retry import with_retries
+from datastation.contracts.trust import UntrustedPeer
 from datastation.definitions.steps import FileStep, Step
 from datastation.engine.bodies import fixed_body
 from datastation.engine.delivery import Delivery
@@ -175,11 +175,8 @@ class FileDelivery(Delivery):
             self._discard(draft, load)
             raise _still_there(path) from None
         except Failure as error:
-            if renaming:
-                unsure = not self._is_surely_there(draft)
-            else:
-                unsure = error.may_have_arrived and not files.renames
-            if unsure:
+            half_written = error.may_have_arrived and not files.renames
+            if half_written or (renaming and not self._is_surely_there(draft)):
                 self.may_have_delivered = True
             elif isinstance(error, SignInRefused | UntrustedPeer) or not files.renames:
                 self.settle(

@@ -1,6 +1,6 @@
 """`collect`: folds the rows that share a key into one, with sorted lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from datastation.rows.columns import NUMBERS, Column, Columns, Kind
 from datastation.rows.json_text import json_objects, json_values
 from datastation.rows.mapping import Mapper
 from datastation.rows.piles import ROWS_AT_ONCE, Piles
-from datastation.rows.spool import Spool
 
 CONFLICT = "Another row has the same key and different values."
 _SAME, _BATCH_ROWS = "\x1fsame", 20_000
@@ -35,7 +34,7 @@ class Folding:
         self.columns = [Column(name, Kind.JSON) for name in collect]
         self.reads = {name for mapper in self._mappers.values() for name in mapper.reads}
 
-    def fold(self, source: Spool, shape: Shape, folder: Path) -> Iterator[pl.DataFrame]:
+    def fold(self, source: Iterable[pl.DataFrame], shape: Shape, folder: Path) -> Iterator[pl.DataFrame]:
         """The source's rows with the lists added: one for each key, unless they differ in what else is sent."""
         with closing(Piles(folder)) as by_key, closing(Piles(folder)) as by_row:
             for batch in source:

@@ -38,10 +38,6 @@ class Outbox:
     def whole(self) -> "Load":
         return Load(self, 0, self.count)
 
-    def close(self) -> None:
-        self.rows.close()
-        self.entries.close()
-
 
 @dataclass(frozen=True, eq=False)
 class Load:

@@ -15,6 +15,7 @@ from datastation.definitions.steps import Step
 from datastation.engine.delta_feed import DeltaFeed
 from datastation.engine.feeds import Feed, FullFeed
 from datastation.engine.file_names import file_path
+from datastation.engine.kept_rows import KeptRows
 from datastation.engine.results import counted
 from datastation.engine.run import Run
 from datastation.engine.shape import ROW, require_column
@@ -97,7 +98,7 @@ def _columns(run: Run, reading: Reading) -> Columns:
 class _Intake:
     def __init__(self, run: Run, read: SourceRead, columns: Columns, steps: list[Step]) -> None:
         self._read, self._columns = read, columns
-        self._spool = run.spool()
+        self._kept = KeptRows(run.spool())
         for key in run.job.delta.keys if run.job.delta else ():
             require_column(columns, key, "key column")
         if read.since:
@@ -105,7 +106,7 @@ class _Intake:
         for step in steps:
             with self._failing_only(step.name):
                 read.feeds[step.name] = (DeltaFeed if run.job.hashes(step) else FullFeed)(
-                    run, step, columns, self._spool
+                    run, step, columns, self._kept
                 )
 
     @contextmanager
@@ -120,10 +121,10 @@ class _Intake:
             return
         batch = as_text(batch, self._columns).with_row_index(ROW, first_row)
         feeds = [feed for feed in self._read.feeds.values() if isinstance(feed, Feed)]
-        if any(feed.needs_source for feed in feeds):
-            self._spool.append(batch)
+        wanted = []
         if self._read.since:
             self._read.since.offer(batch)
         for feed in feeds:
             with self._failing_only(feed.step.name):
-                feed.offer(batch)
+                wanted.append(feed.offer(batch))
+        self._kept.add(batch, wanted)

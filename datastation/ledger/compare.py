@@ -6,15 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
-from datastation.ledger.entries import SCHEMA, absence, changed, state, with_entries
+from datastation.ledger.entries import HASH, SCHEMA, absence, changed, state, with_entries
 from datastation.ledger.hashing import SLOTS, slot
 from datastation.ledger.ledger import Change, Ledger, buckets_for
+from datastation.ledger.settled import MATCHED, Settled
 from datastation.ledger.states import Absence, State
 from datastation.rows.piles import ROWS_AT_ONCE, Piles
 from datastation.rows.spool import Spool
 
 HOLD_SHARE, HOLD_ROWS = 0.2, 25
-_SEEN = pl.Schema({"key": pl.String(), "new": pl.Binary(), "row": pl.UInt32()})
+_SEEN = pl.Schema({"key": pl.String(), "new": HASH, "row": pl.UInt32()})
 _RANGES = 1 << 20  # of rows, for each count of tries
 _key, _new, _hash, _tries = pl.col("key"), pl.col("new"), pl.col("hash"), pl.col("tries")
 
@@ -59,55 +60,69 @@ class Due:
 
 
 class Comparison:
-    """Give it every selected row through `see`, then call `against`."""
+    """Give it every selected row through `see`, then call `judge`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, ledger: Ledger, folder: Path) -> None:
+        self._ledger, self._folder = ledger, folder
+        self._settled = Settled(ledger, folder)
         self._seen = Piles(folder)
         self._missing = Spool(folder)
         self._notes = Spool(folder)
         self._policy = Policy()
         self.rows = self.removals = Due(folder, by_tries=False)
-        self.conflicts = pl.Series("row", [], pl.UInt32)  # rows that share a key and differ
+        self.conflicts = pl.DataFrame(schema=_SEEN).drop("new")  # rows that share a key and differ
         self.unchanged = self.waiting = self.held = self.missed = 0
+        self.seen = 0
         self.see(pl.DataFrame(schema=_SEEN))
 
-    def see(self, rows: pl.DataFrame) -> None:
-        """Each row's key, `new` hash and `row` number. One with no hash is present, but cannot be sent."""
-        self._seen.add(rows, slot(_key))
+    def see(self, rows: pl.DataFrame) -> pl.Series:
+        """Each row's key, `new` hash and `row` number. One with no hash is present, but cannot be sent.
 
-    @property
-    def seen(self) -> int:
-        return self._seen.rows
+        Returns the numbers of the rows that may be needed again.
+        """
+        self.seen += rows.height
+        unknown = rows.filter(self._settled.unknown(rows["new"]))
+        self._seen.add(unknown, slot(_key))
+        return unknown["row"]
 
-    def against(self, ledger: Ledger, policy: Policy) -> None:
+    def judge(self, policy: Policy) -> None:
         self._policy = policy
         self.rows, self.removals = Due(self._folder, policy.by_tries), Due(self._folder, policy.by_tries)
-        count = max(ledger.buckets, buckets_for(self.seen))
-        for part, entries in enumerate(ledger.parts(count)):
-            seen = self._one_a_key(self._seen.take(range(part, SLOTS, count)))
-            self._find_changes(seen, entries)
-            if policy.removals:
-                self._find_missing(entries.join(seen, on="key", how="anti"))
+        buckets = self._settled.bucket_count
+        count = max(buckets, buckets_for(self._seen.rows))
+        for bucket, whole in enumerate(self._settled.buckets()):
+            self.unchanged += int(whole[MATCHED].sum())
+            for part in range(bucket, count, buckets):
+                entries = whole if count == buckets else whole.filter(slot(_key) % count == part)
+                self._judge_part(self._seen.take(range(part, SLOTS, count)), entries)
         self._seen.close()
-        self._judge_missing(ledger.counts["keys"])
+        self._settled.close()
+        self._judge_missing(self._ledger.counts["keys"])
+
+    def _judge_part(self, seen: pl.DataFrame, entries: pl.DataFrame) -> None:
+        if seen.height:
+            theirs = entries.filter(_key.is_in(seen["key"].implode()))
+            # A key that an unchanged row has too is in conflict. That row was let go, so it has no number.
+            twins = theirs.filter(MATCHED).select("key", new="hash", row=pl.lit(None, pl.UInt32))
+            self.unchanged -= twins.height
+            self._find_changes(self._one_a_key(pl.concat([seen, twins])), theirs.drop(MATCHED))
+        if self._policy.removals:
+            self._find_missing(
+                entries.filter(~pl.col(MATCHED)).drop(MATCHED).join(seen, on="key", how="anti")
+            )
 
     def _one_a_key(self, seen: pl.DataFrame) -> pl.DataFrame:
         if seen["key"].n_unique() == seen.height:
             return seen
         marked = seen.sort("row").with_columns(differ=_new.n_unique().over("key") > 1)
-        self.conflicts = pl.concat([self.conflicts, marked.filter("differ", _new.is_not_null())["row"]])
+        self.conflicts = pl.concat(
+            [self.conflicts, marked.filter("differ", _new.is_not_null()).select("key", "row")]
+        )
         first = marked.unique("key", keep="first")
         return first.select("key", pl.when(~pl.col("differ")).then(_new).alias("new"), "row")
 
     def _find_changes(self, seen: pl.DataFrame, entries: pl.DataFrame) -> None:
         policy = self._policy
-        settled = entries.lazy().filter(state == State.ACCEPTED, absence == Absence.PRESENT)
-        # The hash covers the key, so one short join sets the unchanged rows aside.
-        rest = seen.lazy().join(settled.select(new="hash"), on="new", how="anti").collect()
-        self.unchanged += seen.height - rest.height
-        if rest.is_empty():
-            return
         same = _hash.is_not_null() if policy.only_new else _hash.eq_missing(_new)
         same_as_tried = pl.col("tried").eq_missing(_new)
         left_alone = (state == State.DISMISSED) & same_as_tried & (not policy.seeding)
@@ -120,7 +135,7 @@ class Comparison:
             .then(pl.lit("waiting"))
             .otherwise(pl.lit("due"))
         )
-        judged = with_entries(rest, entries).with_columns(fate=fate)
+        judged = with_entries(seen, entries).with_columns(fate=fate)
         self.unchanged += int((judged["fate"] == "unchanged").sum())
         self.waiting += int((judged["fate"] == "waiting").sum())
         due = pl.col("fate") == "due"
@@ -160,7 +175,7 @@ class Comparison:
         numbered = entries.sort("key").with_row_index("row", offset=len(self.removals))
         self.removals.add(
             numbered.with_columns(
-                new=pl.lit(None, pl.Binary),
+                new=pl.lit(None, HASH),
                 tries=_tries * (absence == Absence.DUE),
                 absence=absence.replace(int(Absence.HELD), int(Absence.DUE)),
             )
@@ -179,5 +194,5 @@ class Comparison:
         return self._notes.rows > 0
 
     def close(self) -> None:
-        for kept in (self._seen, self._missing, self._notes, self.rows, self.removals):
+        for kept in (self._settled, self._seen, self._missing, self._notes, self.rows, self.removals):
             kept.close()

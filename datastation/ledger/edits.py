@@ -35,7 +35,7 @@ def apply_edit(claim: Claim, edit: Row[Any]) -> None:
     ledger = Ledger(claim.store, edit.ledger_id, claim)
     ledger.absorb_late()
     states, change = _EDITS[edit.action]
-    for entries in ledger.parts(ledger.buckets) if edit.only is None else ledger.find(edit.only):
+    for entries in ledger.parts() if edit.only is None else ledger.find(edit.only):
         touched = entries.filter(state.is_in([int(each) for each in states]))
         if touched.height:
             ledger.record([(touched, change(touched))])

@@ -6,15 +6,16 @@ import polars as pl
 
 from datastation.ledger.states import Absence, State
 
+HASH = pl.UInt128()
 SCHEMA = pl.Schema(
     {
         "key": pl.String(),
-        "hash": pl.Binary(),  # the last one accepted
+        "hash": HASH,  # the last one accepted
         "state": pl.UInt8(),
         "run": pl.Int64(),  # which run last changed the entry,
         "at": pl.UInt32(),  # and when, in seconds since 1970
         "tries": pl.UInt16(),  # failed ones
-        "tried": pl.Binary(),  # the hash that is in doubt; null for a removal
+        "tried": HASH,  # the hash that is in doubt; null for a removal
         "absence": pl.UInt8(),
     }
 )

@@ -35,9 +35,12 @@ def _escaped(frame: pl.DataFrame, names: Sequence[str], suspects: Sequence[str])
 
 def key_texts(parts: pl.DataFrame) -> pl.Series:
     """One text for each row's key parts; null where they are all blank."""
-    blank = pl.all_horizontal(named(name).fill_null("").str.strip_chars() == "" for name in parts.columns)
-    text = _joined(_escaped(parts, parts.columns, parts.columns))
-    return parts.select(pl.when(~blank).then(text).alias("key")).to_series()
+    texts = parts.select(_joined(_escaped(parts, parts.columns, parts.columns)).alias("key")).to_series()
+    # Whatever is blank starts with a space or a control character, so sorts before "!" or after "~".
+    if ((texts >= "!") & (texts < "~")).all():
+        return texts
+    blank = parts.select(pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")).to_series()
+    return texts.set(blank, None)
 
 
 def key_text(parts: Sequence[str | None]) -> str:
@@ -57,12 +60,12 @@ def key_columns(keys: pl.Series, names: Sequence[str]) -> pl.DataFrame:
 
 
 def row_hashes(keys: pl.Series, values: pl.DataFrame, is_free_text: Callable[[str], bool]) -> pl.Series:
-    """16 bytes a row. Only free text can hold a NUL."""
+    """A 128-bit number a row. Only free text can hold a NUL."""
     names = sorted(values.columns)
     heading = hashlib.sha256(json.dumps(names).encode()).hexdigest()[:16]
     parts = _escaped(values, names, [name for name in names if is_free_text(name)])
     text = _joined([pl.lit(keys), pl.lit(heading), *parts])
-    digest = polars_hash.NonCryptographicHashingNameSpace(text).xxh3_128(return_binary=True, byte_order="big")
+    digest = polars_hash.NonCryptographicHashingNameSpace(text).xxh3_128()
     return values.select(digest.alias("new")).to_series()
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from datastation.ledger.entries import SCHEMA, changed, no_entries, state, tally, with_entries
 from datastation.ledger.hashing import SLOTS, slot
+from datastation.ledger.segments import packed, unpacked
 from datastation.ledger.states import State
 from datastation.store.claims import Claim
 from datastation.store.database import Store
@@ -52,11 +53,9 @@ class Ledger:
                 db.execute(ledgers.update().where(self._row).values(memory=memory))
         self.memory = memory
 
-    def parts(self, count: int) -> Iterator[pl.DataFrame]:
-        """The entries in `count` parts, by slot modulo `count`: a power of two, `buckets` or more."""
-        for part in range(count):
-            entries = self._bucket(part % self.buckets)
-            yield entries if count == self.buckets else entries.filter(_SLOT % count == part)
+    def parts(self) -> Iterator[pl.DataFrame]:
+        """The entries, a bucket at a time."""
+        return map(self._bucket, range(self.buckets))
 
     def find(self, keys: list[str]) -> Iterator[pl.DataFrame]:
         """The entries that the ledger has of these keys, a bucket at a time."""
@@ -67,11 +66,12 @@ class Ledger:
     def _bucket(self, bucket: int) -> pl.DataFrame:
         with self.store.read() as db:
             found = self._read(db, segments.c.bucket == bucket)
-        return _newest(found).filter(state != State.GONE)
+        entries = _newest(found)
+        return entries.filter(state != State.GONE) if (entries["state"] == State.GONE).any() else entries
 
     def _read(self, db: Connection, which: ColumnElement[bool]) -> list[pl.DataFrame]:
         query = select(segments.c.data).where(self._segments, which).order_by(segments.c.id)
-        return [pl.read_ipc_stream(data) for data in db.scalars(query)]
+        return [unpacked(data) for data in db.scalars(query)]
 
     def _by_bucket(self, entries: pl.DataFrame) -> dict[int, pl.DataFrame]:
         if self.buckets == 1:
@@ -82,7 +82,7 @@ class Ledger:
 
     def _insert(self, db: Connection, parts: dict[int, pl.DataFrame]) -> None:
         rows = [
-            {"ledger_id": self.id, "bucket": bucket, "entries": part.height, "data": _packed(part)}
+            {"ledger_id": self.id, "bucket": bucket, "entries": part.height, "data": packed(part)}
             for bucket, part in parts.items()
             if part.height
         ]
@@ -106,14 +106,14 @@ class Ledger:
         """The one write that needs no claim. These keys are in doubt, whatever the run that took over records."""
         with self.store.write() as db:
             if db.scalar(select(ledgers.c.id).where(self._row)):
-                self._insert(db, {_LATE: keys.select("key")})
+                self._insert(db, {_LATE: with_entries(keys.select("key"), no_entries())})
 
     def late_keys(self) -> tuple[list[int], pl.DataFrame]:
         """The late marks that no run has taken in yet: their segments, and their keys."""
         with self.store.read() as db:
             ids = list(db.scalars(select(segments.c.id).where(self._segments, segments.c.bucket == _LATE)))
             marks = self._read(db, segments.c.id.in_(ids)) if ids else []
-        return ids, pl.concat(marks).unique() if marks else no_entries().select("key")
+        return ids, pl.concat([no_entries(), *marks]).select("key").unique()
 
     def absorb_late(self) -> None:
         ids, keys = self.late_keys()
@@ -160,8 +160,3 @@ def _newest(found: list[pl.DataFrame]) -> pl.DataFrame:
         return found[0] if found else no_entries()
     later = pl.concat(found[1:], rechunk=True).unique("key", keep="last")
     return pl.concat([found[0].join(later, on="key", how="anti"), later]).select(*SCHEMA)
-
-
-def _packed(entries: pl.DataFrame) -> bytes:
-    """Arrow's IPC stream in its oldest form, which every Arrow library reads."""
-    return entries.rechunk().write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import select
 
 from datastation.contracts.errors import DefinitionError, nearest
 from datastation.definitions.jobs import parse_job
+from datastation.definitions.steps import Step
 from datastation.ledger.states import Absence, State
 from datastation.ledger.upkeep import catch_up_if_idle, waiting_edits
 from datastation.operations import audit
@@ -46,17 +47,24 @@ class StepHashes:
     key_columns: list[str]
     counts: Counter[str]  # keys, hashes, in_doubt, rejected, dismissed, held
     changed: float | None
+    definition: Step
 
 
 @dataclass(frozen=True)
 class Record:
     step: str
     state: str = "unknown"  # or accepted, no hash, in doubt, rejected, dismissed
-    has_hash: bool = False
+    hash: bytes | None = None
     run: int | None = None
     at: float | None = None
     tries: int = 0
     removal: str | None = None  # "held", or "due" once it has been decided
+    tried: bytes | None = None  # the hash that is in doubt
+    asked_again: bool = False  # a person has said "send again"
+
+    @property
+    def has_hash(self) -> bool:
+        return self.hash is not None
 
 
 def steps_with_hashes(store: Store, job: str, step: str | None = None) -> list[StepHashes]:
@@ -67,7 +75,14 @@ def steps_with_hashes(store: Store, job: str, step: str | None = None) -> list[S
     parsed = parse_job(job, without_secrets(row.document), types)
     found = [
         StepHashes(
-            job, row.id, each.name, ledger.id, parsed.keys_of(each), Counter(ledger.counts), ledger.changed
+            job,
+            row.id,
+            each.name,
+            ledger.id,
+            parsed.keys_of(each),
+            Counter(ledger.counts),
+            ledger.changed,
+            each,
         )
         for each in parsed.ordered_steps
         if parsed.hashes(each) and (ledger := saved[each.name])
@@ -86,7 +101,7 @@ def taking_key(steps: list[StepHashes], key: Key) -> list[StepHashes]:
     raise DefinitionError(f"Give one value for each key column, in this order: {', '.join(columns)}.")
 
 
-def _texts(keys: Sequence[Key]) -> list[str]:
+def key_spellings(keys: Sequence[Key]) -> list[str]:
     """Nobody can type a null, so an empty part stands for both."""
     from datastation.ledger.hashing import key_text
 
@@ -98,18 +113,39 @@ def _texts(keys: Sequence[Key]) -> list[str]:
 
 
 def look_up(store: Store, step: StepHashes, key: Key) -> Record:
+    return look_up_all(store, step, [key])[0]
+
+
+def look_up_all(store: Store, step: StepHashes, keys: Sequence[Key]) -> list[Record]:
     from datastation.ledger.ledger import Ledger
 
-    ledger, texts = Ledger(store, step.ledger_id), _texts([key])
-    entry = next((row for found in ledger.find(texts) for row in found.iter_rows(named=True)), None)
-    late = ledger.late_keys()[1]["key"].is_in(texts).any()
+    ledger, texts = Ledger(store, step.ledger_id), [key_spellings([key]) for key in keys]
+    found = ledger.find([text for each in texts for text in each])
+    entries = {entry["key"]: entry for some in found for entry in some.iter_rows(named=True)}
+    late = set(ledger.late_keys()[1]["key"])
+    return [
+        _record(step.step, next(filter(None, map(entries.get, each)), None), late=not late.isdisjoint(each))
+        for each in texts
+    ]
+
+
+def _record(step: str, entry: dict[str, Any] | None, *, late: bool) -> Record:
     if entry is None:
-        return Record(step.step, "in doubt" if late else "unknown")
-    has_hash = entry["hash"] is not None
+        return Record(step, "in doubt" if late else "unknown")
     state = "in doubt" if late else _STATES[entry["state"]]
+    state = "no hash" if state == "accepted" and entry["hash"] is None else state
     removal = {Absence.HELD: "held", Absence.DUE: "due"}.get(entry["absence"])
-    state = "no hash" if state == "accepted" and not has_hash else state
-    return Record(step.step, state, has_hash, entry["run"], entry["at"], entry["tries"], removal)
+    return Record(
+        step,
+        state,
+        entry["hash"],
+        entry["run"],
+        entry["at"],
+        entry["tries"],
+        removal,
+        entry["tried"],
+        asked_again=entry["state"] == State.RESEND and not late,
+    )
 
 
 def waiting_keys(store: Store, step: StepHashes, what: Literal["in doubt", "held"], limit: int) -> list[Key]:
@@ -120,7 +156,7 @@ def waiting_keys(store: Store, step: StepHashes, what: Literal["in doubt", "held
 
     ledger = Ledger(store, step.ledger_id)
     keys: list[str] = []
-    for entries in ledger.parts(ledger.buckets):
+    for entries in ledger.parts():
         keys += entries.filter(state == State.IN_DOUBT if what == "in doubt" else absence == Absence.HELD)[
             "key"
         ]
@@ -131,13 +167,21 @@ def waiting_keys(store: Store, step: StepHashes, what: Literal["in doubt", "held
 
 def edit(store: Store, steps: list[StepHashes], action: Action, keys: Sequence[Key] | None, by: str) -> bool:
     """Edits these keys, or all. False if a run is under way: the edit is then made as that run ends."""
-    only = None if keys is None else _texts(keys)
+    only = None if keys is None else key_spellings(keys)
     with store.write() as db:
         for step in steps:
             db.execute(hash_edits.insert().values(ledger_id=step.ledger_id, action=action, only=only))
             detail = f"step {step.step}: {'all' if keys is None else len(keys)}"
             audit.record(store, db, by, _AUDITED[action], "job", step.job, step.job_id, detail=detail)
     return catch_up_if_idle(store, steps[0].job_id)
+
+
+def pending_edits(store: Store, job_id: int) -> list[tuple[str, Action, int | None]]:
+    """Those that wait for a run to end: the step, the action, and how many keys, or None for all."""
+    query = select(ledgers.c.step, hash_edits.c.action, hash_edits.c.only).join_from(hash_edits, ledgers)
+    with store.read() as db:
+        found = db.execute(query.where(ledgers.c.job_id == job_id).order_by(hash_edits.c.id))
+        return [(step, action, None if only is None else len(only)) for step, action, only in found if step]
 
 
 def wait_for_edits(store: Store, job_id: int) -> None:

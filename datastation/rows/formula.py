@@ -111,7 +111,7 @@ class Formula:
     def _fetch(self, query: str, given: pl.DataFrame) -> pl.DataFrame:
         self._feed.rows = given
         try:
-            return pl.DataFrame(_Stream(self._connection.sql(query).execute()))
+            return pl.DataFrame(_Stream(self._connection.sql(query).materialize()))
         finally:
             self._feed.rows = given.clear()
 

@@ -85,7 +85,7 @@ def _merge(runs: list[Run], spool: Spool, order: _Order) -> Iterator[pl.DataFram
     held = [spool[blocks.popleft()] for blocks in unread]
     while any(unread):
         for number, blocks in enumerate(unread):
-            if blocks and held[number].height < spool.heights[blocks[0]]:
+            if blocks and held[number].height < spool.height(blocks[0]):
                 held[number] = pl.concat([held[number], spool[blocks.popleft()]])
         edges = [rows[_PLACE][-1] for rows, blocks in zip(held, unread, strict=True) if blocks]
         if not edges:

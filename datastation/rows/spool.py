@@ -4,7 +4,6 @@ import tempfile
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import IO, Self
 
@@ -63,17 +62,8 @@ class Spool:
             start += piece.height
             yield piece
 
-    def gather(self, positions: pl.Series) -> Iterator[pl.DataFrame]:
-        """The rows at these ascending positions, a batch at a time."""
-        bounds = positions.search_sorted(pl.Series([*self._starts, self.rows], dtype=positions.dtype))
-        for number, (first, last) in enumerate(pairwise(bounds)):
-            if first < last:
-                batch = self[number]
-                yield (
-                    batch
-                    if last - first == batch.height
-                    else batch[positions[first:last] - self._starts[number]]
-                )
+    def height(self, number: int) -> int:
+        return (self._starts[number + 1 : number + 2] or [self.rows])[0] - self._starts[number]
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return (self[number] for number in range(len(self._batches)))
@@ -83,6 +73,8 @@ class Spool:
         self._last_read = None
         if self._file is not None:
             self._file.close()
+
+    __del__ = close
 
     def __enter__(self) -> Self:
         return self

@@ -11,7 +11,8 @@ EXAMPLE = (Path(__file__).parents[2] / "examples" / "definitions.toml").read_tex
 FOLDER = '[connections.out]\ntype = "folder"\npath = "out"\n'
 JOB = (
     FOLDER
-    + '[connections.db]\ntype = "sql"\nurl = "sqlite:///s.db"\n[jobs.j]\nsource = { connection = "db", query = "select 1" }\n'
+    + '[connections.db]\ntype = "sql"\nurl = "sqlite:///s.db"\n'
+    + '[jobs.j]\nsource = { connection = "db", query = "select 1" }\n'
 )
 STEP = '[[jobs.j.steps]]\nname = "s"\nconnection = "out"\npath = "a.csv"\n'
 
@@ -20,7 +21,7 @@ def test_the_example_applies_and_its_export_is_taken_back(station, tmp_path):
     assert station.apply(EXAMPLE).status == 0
     exported = station.cli("export").out
     assert tomllib.loads(exported)["jobs"] == tomllib.loads(EXAMPLE)["jobs"]
-    assert set(line.split(": ")[1] for line in station.apply(exported).out.splitlines()) == {"unchanged"}
+    assert {line.split(": ")[1] for line in station.apply(exported).out.splitlines()} == {"unchanged"}
     elsewhere = Station(tmp_path / "other" / "home")
     assert elsewhere.apply(exported).status == 0
     assert elsewhere.cli("export").out == exported

@@ -157,6 +157,15 @@ def test_blank_and_conflicting_keys_are_named_and_the_rest_go(station, crm):
     assert ids(crm.rows()) == ["0", "8"]
 
 
+def test_a_row_that_takes_the_key_of_an_unchanged_one_puts_both_in_conflict(station, crm):
+    station.fill(2)
+    station.define(to_crm())
+    station.run()
+    station.sql("insert into members values ('1', 'Other'), ('2', 'Member 2')")
+    step = station.run()["step"]
+    assert (step["sent"], step["unchanged"], step["rejected"]) == (0, 1, 2)
+
+
 def test_a_null_among_whole_numbers_changes_no_other_row(station, crm):
     station.fill([{"ID": 1, "Seats": 3}, {"ID": 2, "Seats": 4}])
     station.define(to_crm())
@@ -232,9 +241,10 @@ def test_columns_with_awkward_names_are_sent_as_they_are(station, crm):
 
 
 def test_a_source_too_large_for_memory_is_compared_a_bucket_at_a_time(station, crm, monkeypatch):
-    from datastation.ledger import ledger
+    from datastation.ledger import ledger, settled
     from datastation.rows import piles, spool
 
+    monkeypatch.setattr(settled, "MOST_INDEXED", 20_000)
     monkeypatch.setattr(ledger, "BUCKET_ROWS", 4000)
     monkeypatch.setattr(piles.Piles.__init__, "__defaults__", (5000,))
     monkeypatch.setattr(spool.Spool.__init__, "__defaults__", (1,))

@@ -35,7 +35,7 @@ class Sync(RuleBasedStateMachine):
         self.station = Station(Path(self.folder.name, "home"))
         self.crm = Receiver()
         self.crm.respond = self.answer
-        self.source = {key: ("a", "A") for key in "1234"}
+        self.source = dict.fromkeys("1234", ("a", "A"))
         self.held = {}
         self.answers = []
         self.crashed = None

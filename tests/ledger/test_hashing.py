@@ -24,8 +24,8 @@ def test_the_hash_is_xxh3_128_of_the_documented_text():
     heading = hashlib.sha256(b'["ID", "Middle", "Name"]').hexdigest()[:16]
     text = "\0\1".join(["7", heading, "7", "\0\2", "Zo\u00eb\0\3"])
     found = hash_of("7", Name="Zoë\0", ID="7", Middle=None)
-    assert found == xxhash.xxh3_128(text.encode()).digest()
-    assert found.hex() == "6198234ef96256f9db75f1c234d5c2d8"
+    assert found == xxhash.xxh3_128_intdigest(text.encode())
+    assert f"{found:032x}" == "6198234ef96256f9db75f1c234d5c2d8"
 
 
 def test_keys_keep_their_slots():

@@ -27,20 +27,18 @@ def take_over(store):
 
 
 def everything(ledger):
-    return pl.concat(ledger.parts(ledger.buckets))
+    return pl.concat(ledger.parts())
 
 
 def accept(ledger, hashes):
     due = pl.DataFrame(
-        {"key": list(hashes), "new": list(hashes.values())}, {"key": pl.String, "new": pl.Binary}
+        {"key": list(hashes), "new": list(hashes.values())}, {"key": pl.String, "new": entries.HASH}
     )
     due = entries.with_entries(due, everything(ledger))
     ledger.record([(due, entries.accepted(due, 1))])
 
 
-WRITES = st.dictionaries(
-    st.integers(0, 40).map(str), st.none() | st.binary(min_size=16, max_size=16), max_size=30
-)
+WRITES = st.dictionaries(st.integers(0, 40).map(str), st.none() | st.integers(1, 2**128 - 1), max_size=30)
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -64,9 +62,9 @@ def test_the_newest_entry_of_a_key_counts_through_merging_and_growth(store, even
 
 def test_many_small_runs_leave_few_segments(store):
     ledger = Ledger(store, 1, take_over(store))
-    accept(ledger, {str(key): bytes(16) for key in range(1000)})
+    accept(ledger, {str(key): 7 for key in range(1000)})
     for run in range(60):
-        accept(ledger, {str(run * 10 + key): bytes([run]) * 16 for key in range(10)})
+        accept(ledger, {str(run * 10 + key): run for key in range(10)})
         ledger.merge()
     with store.read() as db:
         count, stored = db.execute(select(func.count(), func.sum(segments.c.entries))).one()
@@ -77,8 +75,8 @@ def test_a_run_that_lost_its_claim_can_only_add_doubt(store):
     old = Ledger(store, 1, take_over(store))
     new = Ledger(store, 1, take_over(store))
     with pytest.raises(ClaimLost):
-        accept(old, {"1": b"o" * 16})
+        accept(old, {"1": 1})
     old.mark_late(pl.DataFrame({"key": ["1"]}))
-    accept(new, {"1": b"n" * 16})
+    accept(new, {"1": 2})
     new.absorb_late()
-    assert (new.counts["in_doubt"], everything(new)["hash"][0]) == (1, b"n" * 16)
+    assert (new.counts["in_doubt"], everything(new)["hash"][0]) == (1, 2)

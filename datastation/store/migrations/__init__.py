@@ -45,6 +45,7 @@ def _lock(db: Connection) -> None:
 
     # Changing the journal mode does not wait for other processes, as other statements do.
     with FileLock(f"{db.engine.url.database}.lock", mode=0o600):
+        db.exec_driver_sql("PRAGMA page_size = 16384")  # segments are large
         db.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
         db.exec_driver_sql("PRAGMA journal_mode = WAL")
     # Rebuilding a table with foreign keys on would delete its children.
