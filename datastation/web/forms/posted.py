@@ -1,0 +1,48 @@
+"""What a browser sent."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+from flask import request
+
+
+def unix_lines(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+@dataclass
+class Posted:
+    """It is empty while a form is first shown. A field that it lacks keeps its saved value."""
+
+    entries: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def from_request(cls) -> Self:
+        return cls({name: [unix_lines(value) for value in values] for name, values in request.form.lists()})
+
+    def get(self, name: str) -> str | None:
+        """The last of that name, so that a ticked box or a pressed button wins over a hidden field."""
+        values = self.entries.get(name)
+        return values[-1] if values else None
+
+    def set(self, name: str, value: str) -> None:
+        self.entries[name] = [value]
+
+    def without(self, unwanted: Callable[[str], bool]) -> Self:
+        return type(self)({name: values for name, values in self.entries.items() if not unwanted(name)})
+
+    @property
+    def action(self) -> str:
+        """What a button other than Save asks for."""
+        return self.get("_do") or ""
+
+    @property
+    def saving(self) -> bool:
+        return bool(self.entries) and not self.action
+
+    def asked(self, verb: str) -> str | None:
+        """The subject of an action written as verb:subject."""
+        asked, _, subject = self.action.partition(":")
+        return subject if asked == verb else None
