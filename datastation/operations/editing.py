@@ -154,6 +154,13 @@ class Edit:
         self._set_document(row.id, row.document | {"enabled": on})
         self._note("switched on" if on else "switched off", jobs, name, row.id)
 
+    def switch_step(self, job: str, name: str, *, on: bool) -> None:
+        """Not a save either."""
+        row = job_named(self.db, job)
+        steps = [step | {"enabled": on} if step["name"] == name else step for step in row.document["steps"]]
+        self._set_document(row.id, row.document | {"steps": steps})
+        self._note("switched on" if on else "switched off", jobs, job, row.id, detail=f"the step {name}")
+
     def _set_document(self, job_id: int, document: dict[str, Any]) -> None:
         self.db.execute(
             jobs.update().where(jobs.c.id == job_id).values(document=document, updated=self.store.now)
