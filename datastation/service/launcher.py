@@ -3,8 +3,10 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -49,12 +51,17 @@ class ProcessLauncher:
         try:
             child = Child(self._store.settings, run.id)
         except (OSError, EOFError) as error:
-            self._record(run, abort, not_started=str(error))
-            return
-        with closing(child):
-            ending = self._watch(child, run, abort)
-        crashed = child.status != 0 and ending != _ABORTED
-        self._record(run, abort, child.name, ending, f"exit status {child.status}" if crashed else None)
+            _insist(partial(self._fail_if_queued, run, str(error)), abort)
+        else:
+            with closing(child):
+                ending = self._watch(child, run, abort)
+            if child.status != 0:
+                _insist(partial(self._end_if_claimed, run, child, ending), abort)
+                if ending != _ABORTED:
+                    _insist(partial(self._fail_if_queued, run, f"exit status {child.status}"), abort)
+                sweep_scratch(self._store.settings.home)
+        if (state := self._state_of(run)) and state.status not in ACTIVE:
+            log.info("Run %d of %s: %s.", run.id, run.job, state.status)
 
     def _watch(self, child: Child, run: Row[Any], abort: threading.Event) -> _Ending:
         """Returns when the process has ended or must be. The ending counts if it has recorded none."""
@@ -86,39 +93,25 @@ class ProcessLauncher:
             return db.execute(state.where(runs.c.id == run.id)).first()
         return None
 
-    def _record(
-        self,
-        run: Row[Any],
-        abort: threading.Event,
-        process: str | None = None,
-        ending: _Ending = _DIED,
-        not_started: str | None = None,
-    ) -> None:
-        """Keeps the run's place until the database answers, or it would be started again and again."""
-        while True:
-            try:
-                self._close_books(run, process, ending, not_started)
-            except StoreError:
-                if not abort.wait(_LOOK_SECONDS):
-                    continue
-            return
+    def _end_if_claimed(self, run: Row[Any], child: Child, ending: _Ending) -> None:
+        held = select(jobs.c.id).where(jobs.c.id == run.job_id, jobs.c.holder == child.name)
+        with self._store.write() as db:
+            if db.scalar(held.with_for_update()):
+                break_claim(self._store, db, run.job_id, *ending)
 
-    def _close_books(
-        self, run: Row[Any], process: str | None, ending: _Ending, not_started: str | None
-    ) -> None:
-        store = self._store
-        held = select(jobs.c.id).where(jobs.c.id == run.job_id, jobs.c.holder == (process or ""))
-        with store.write() as db:
-            if died := db.scalar(held.with_for_update()):
-                break_claim(store, db, run.job_id, *ending)
-            elif not_started:
-                error = f"The run's process could not start ({not_started}). The service's log may say why."
-                end_queued(store, db, run.id, "failed", error, cause="NotStarted")
-            status = db.scalar(select(runs.c.status).where(runs.c.id == run.id))
-        if died:
-            sweep_scratch(store.settings.home)
-        if status and status not in ACTIVE:
-            log.info("Run %d of %s: %s.", run.id, run.job, status)
+    def _fail_if_queued(self, run: Row[Any], why: str) -> None:
+        error = f"The run's process could not start ({why}). The service's log may say why."
+        with self._store.write() as db:
+            end_queued(self._store, db, run.id, "failed", error, cause="NotStarted")
+
+
+def _insist(write: Callable[[], None], abort: threading.Event) -> None:
+    """The run keeps its place until the database answers, or it would be started again and again."""
+    while True:
+        with suppress(StoreError):
+            return write()
+        if abort.wait(_LOOK_SECONDS):
+            return None
 
 
 def _timeout_of(document: dict[str, Any]) -> timedelta:

@@ -36,10 +36,17 @@ def tick(store: Store) -> bool:
         due = db.execute(_DUE, {"until": now, "installation_zone": zone}).all()
     if due:
         with store.write() as db:
-            off_until = now if is_paused(store, db) else min(resumed_at(store, db), now)
+            off_until = _off_until(store, db, now)
             for row in sorted(due, key=lambda row: row.job_id):  # one order of locks for all services
                 _fire(store, db, row, now, off_until)
     return more_to_plan or len(due) == AT_A_TIME
+
+
+def _off_until(store: Store, db: Connection, now: float) -> float:
+    if is_paused(store, db):
+        return now
+    resumed = resumed_at(store, db)
+    return resumed if resumed <= now else 0  # the clock has been set back since
 
 
 def _fire(store: Store, db: Connection, row: Row[Any], now: float, off_until: float) -> None:

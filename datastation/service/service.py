@@ -25,7 +25,7 @@ class Service:
         self._starting = Loop(
             Duty("Scheduling", partial(scheduler.tick, store), every=1),
             Duty("Catching up", partial(holds.release, store), every=1),
-            Duty("Starting runs", self._runner.start_queued, every=0.25, on_wake=True),
+            Duty("Starting runs", self._runner.start_queued, every=0.1, on_wake=True),
             Duty("Giving a sign of life", partial(note_service_alive, store), every=patience(store) / 3),
         )
         # What may take long has a thread of its own, so that it holds up no run.

@@ -183,6 +183,8 @@ def test_a_clock_that_steps_back_fires_nothing_twice_even_after_an_edit(clocked)
 def test_a_clock_that_was_years_ahead_does_not_silence_the_job_for_years(clocked):
     clocked.save(DAILY)
     clocked.fired("2040-01-01 00:00")
+    for paused in (True, False):
+        set_paused(clocked.store, "test", paused=paused)
     assert clocked.fired("2030-01-02 00:00") == []
     assert clocked.fired("2030-01-02 06:00") == ["2030-01-02 06:00:00"]
 
