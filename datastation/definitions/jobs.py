@@ -11,7 +11,7 @@ from datastation.contracts.options import REQUIRED, Duration, Options, ZoneName,
 from datastation.contracts.templates import uses
 from datastation.contracts.validation import validated
 from datastation.definitions.alerts import Alerts
-from datastation.definitions.names import ColumnNames, listed
+from datastation.definitions.names import ColumnNames, JobNames, listed
 from datastation.definitions.sources import AnySource
 from datastation.definitions.steps import AnyStep, Step
 
@@ -60,6 +60,27 @@ class Job(Options):
     )
     inputs: dict[str, str | bool | int | float] = option(
         {}, "Inputs", "Values that a run may be given, with their defaults.", advanced=True
+    )
+    needs: JobNames = option(
+        [],
+        "Needs",
+        "Jobs whose last runs must have succeeded. It waits while they run, and does not start them.",
+        advanced=True,
+    )
+    run_if_needs_failed: bool = option(
+        False, "Run even if they failed", "Only wait for the jobs that it needs.", advanced=True
+    )
+    after: JobNames = option(
+        [],
+        "Start after",
+        "It starts when all of these jobs have succeeded since its last run.",
+        advanced=True,
+    )
+    retries: int = option(
+        0, "Retries", "How many times a failed run is tried again by itself.", advanced=True, ge=0, le=100
+    )
+    retry_delay: Duration = option(
+        timedelta(minutes=5), "Retry delay", "How long after a failure the next try starts.", advanced=True
     )
     timeout: Duration = option(
         timedelta(hours=4), "Time-out", "A run that takes longer fails.", advanced=True

@@ -29,3 +29,4 @@ def _distinct(names: list[str]) -> list[str]:
 
 Name = Annotated[str, AfterValidator(checked_name)]
 ColumnNames = Annotated[list[str], BeforeValidator(listed), AfterValidator(_distinct)]
+JobNames = Annotated[list[Name], BeforeValidator(listed)]

@@ -14,7 +14,7 @@ from datastation.definitions.connections import parse_connection
 from datastation.definitions.jobs import Job, parse_job
 from datastation.definitions.names import checked_name
 from datastation.ledger.upkeep import catch_up_if_idle
-from datastation.operations import audit
+from datastation.operations import audit, dependencies
 from datastation.operations.advice import advice_on
 from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question, Reconciler
 from datastation.operations.lookup import connection_named, job_named
@@ -40,6 +40,7 @@ def editing(
         store.set_value(db, "editing", by)  # on PostgreSQL, this row's lock makes edits take turns
         edit = Edit(store, db, by)
         yield edit
+        dependencies.require_sound_graph(db)
         edit.settle_hashes(hashes)
         owed = ledgers.c.step.is_(None) | ledgers.c.id.in_(select(hash_edits.c.ledger_id))
         untidy = db.scalars(select(ledgers.c.job_id).where(owed).distinct()).all()
@@ -67,14 +68,8 @@ class Edit:
         """`version` is the one that the editor saw; 0 for a connection that must be new."""
         row = self._saved(connections, name, version)
         connection, before = parse_connection(name, document), self._connections.get(name)
-        moved = before is not None and (before.type, before.address()) != (
-            connection.type,
-            connection.address(),
-        )
+        moved = before is not None and require_secrets_if_moved(name, before, connection)
         stored = sealed(self.store, self.db, connection)
-        if moved and (missing := missing_secrets(stored)):
-            place = ("connections", name, *missing[0].split("."))
-            raise Invalid([(place, "the connection's address has changed, so enter this secret again.")])
         self._write(connections, name, row, stored, type=connection.type)
         self._connections[name] = connection
         if moved:
@@ -168,6 +163,9 @@ class Edit:
 
     def rename_job(self, name: str, to: str) -> None:
         self._rename(jobs, job_named(self.db, name), to)
+        for user in dependencies.users_of(self.db, name):
+            row = job_named(self.db, user)
+            self._set_document(row.id, dependencies.with_job_renamed(row.document, name, to))
 
     def rename_connection(self, name: str, to: str) -> None:
         self._rename(connections, connection_named(self.db, name), to)
@@ -201,6 +199,7 @@ class Edit:
     def delete_job(self, name: str) -> None:
         """With its history and hashes."""
         row = job_named(self.db, name)
+        dependencies.require_unused(self.db, name)
         if self.db.scalar(
             select(runs.c.id).where(runs.c.job_id == row.id, runs.c.status == "running").limit(1)
         ):
@@ -228,6 +227,18 @@ class Edit:
             questions += reconciler.questions
         if questions:
             raise HashChoiceNeeded(questions)
+
+
+def require_secrets_if_moved(name: str, before: ConnectionOptions, connection: ConnectionOptions) -> bool:
+    """Whether its address has changed. If so, it may not rely on a saved secret."""
+    if (before.type, before.address()) == (connection.type, connection.address()):
+        return False
+    # Any text will do as the seal: it only tells the secrets that were entered from those that were not.
+    entered = connection.model_dump(mode="json", exclude_unset=True, context={"seal": lambda _: ""})
+    if missing := missing_secrets(entered):
+        text = "the connection's address has changed, so enter this secret again."
+        raise Invalid([(("connections", name, *place.split(".")), text) for place in missing])
+    return True
 
 
 def _require_valid(table: Table, name: str) -> None:

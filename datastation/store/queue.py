@@ -22,6 +22,8 @@ class RunRequest:
     release: bool = False  # of the removals and exports that an earlier run held
     steps: list[str] | None = None  # only these
     seed_keys: list[list[str]] | None = None
+    retry_of: int | None = None  # the run that this one retries
+    attempt: int = 1  # a retry's is one more than that of the run that it retries
 
 
 def enqueue(
