@@ -54,11 +54,11 @@ def members(station, crm, monkeypatch):
 def test_a_schedule_applied_from_another_process_delivers_the_rows(station, crm, start_service):
     service = start_service()
     station.fill(3)
-    station.define(to_crm(), to_folder(), schedule="* * * * * ?")
+    station.define(to_crm(where="ID <> '2'"), to_folder(), schedule="* * * * * ?")
     wait_until(lambda: any(run.ended for run in history(service.store)))
     first = history(service.store)[-1]
     assert (first.status, first.trigger) == ("succeeded", "schedule"), first.error
-    assert [row["ID"] for row in crm.rows()] == ["1", "2", "3"]
+    assert [row["ID"] for row in crm.rows()] == ["1", "3"]
     assert len(station.delivered()) == 1
     assert service.health() is None
     with service.store.read() as db:
