@@ -155,11 +155,10 @@ def waiting_keys(store: Store, step: StepHashes, what: Literal["in doubt", "held
     from datastation.ledger.ledger import Ledger
 
     ledger = Ledger(store, step.ledger_id)
+    waits = state == State.IN_DOUBT if what == "in doubt" else absence == Absence.HELD
     keys: list[str] = []
     for entries in ledger.parts():
-        keys += entries.filter(state == State.IN_DOUBT if what == "in doubt" else absence == Absence.HELD)[
-            "key"
-        ]
+        keys.extend(entries.filter(waits)["key"].sort().head(limit))
         if len(keys) >= limit:
             break
     return [key_parts(key) for key in sorted(keys)[:limit]]

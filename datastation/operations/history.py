@@ -1,14 +1,17 @@
 """Past and present runs, and their logs."""
 
+import zlib
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Row, Select, select
 
+from datastation.engine.journal import LEVELS
 from datastation.operations.lookup import NotFound, job_named
 from datastation.store.claims import mark_dead_runs
 from datastation.store.database import Store
-from datastation.store.tables import jobs, log_lines, runs
+from datastation.store.tables import jobs, log_lines, payloads, runs
 
 _STEP_KEYS = ("name", "status", "sent", "unchanged", "removed", "rejected", "held", "error")
 
@@ -37,6 +40,48 @@ def log_of(store: Store, run_id: int, after: int = 0) -> list[Row[Any]]:
     lines = select(log_lines).where(log_lines.c.run_id == run_id, log_lines.c.id > after)
     with store.read() as db:
         return list(db.execute(lines.order_by(log_lines.c.id)))
+
+
+@dataclass(frozen=True)
+class LogFilter:
+    start: float | None = None
+    before: float | None = None
+    step: str = ""
+    level: str = ""  # the least
+    text: str = ""
+    newest_first: bool = False
+
+
+def log_query(run_id: int, wanted: LogFilter) -> Select[Any]:
+    line = log_lines.c
+    query = select(log_lines).where(line.run_id == run_id)
+    if wanted.start is not None:
+        query = query.where(line.time >= wanted.start)
+    if wanted.before is not None:
+        query = query.where(line.time < wanted.before)
+    if wanted.step:
+        query = query.where(line.step == wanted.step)
+    if wanted.level in LEVELS:
+        query = query.where(line.level.in_(LEVELS[LEVELS.index(wanted.level) :]))
+    if wanted.text:
+        query = query.where(line.message.icontains(wanted.text, autoescape=True))
+    return query.order_by(line.id.desc() if wanted.newest_first else line.id)
+
+
+def payloads_of(store: Store, run_id: int) -> list[Row[Any]]:
+    """The copies that are kept of its files and requests, without their bytes."""
+    described = select(*(column for column in payloads.c if column is not payloads.c.data))
+    with store.read() as db:
+        return list(db.execute(described.where(payloads.c.run_id == run_id).order_by(payloads.c.id)))
+
+
+def get_payload(store: Store, run_id: int, payload_id: int) -> tuple[Row[Any], bytes]:
+    with store.read() as db:
+        found = select(payloads).where(payloads.c.run_id == run_id, payloads.c.id == payload_id)
+        row = db.execute(found).first()
+    if row is None:
+        raise NotFound("There is no such copy. Copies of what was sent are kept only for a while.")
+    return row, zlib.decompress(row.data)
 
 
 def instant(seconds: float | None) -> str | None:

@@ -1,7 +1,7 @@
 """Starting points for well-known services: each is a TOML file here that fills in a connection and a step.
 
 What the admin must supply starts with the words FILL IN. It is written so that it is no valid address, template
-or SQL, and so cannot be saved as it is.
+or SQL, and so no row can be sent while one is left.
 """
 
 import tomllib
