@@ -16,7 +16,7 @@ def parser() -> ArgumentParser:
         added.set_defaults(handler=handler)
         return added
 
-    demo = command("demo", "demo:demo", "Run sample jobs on a sample association.")
+    demo = command("demo", "demo:demo", "Run sample jobs on a sample association, then serve the app.")
     demo.add_argument("--no-serve", action="store_true", help="stop after the runs")
 
     command("serve", "serve:serve", "Run the web app, the scheduler and the runner.")

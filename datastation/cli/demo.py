@@ -1,19 +1,22 @@
 """`demo`."""
 
+import secrets
 from argparse import Namespace
 
 from datastation.cli.common import print_table
 from datastation.contracts.errors import Failure
 from datastation.demo.sample import Sample, sample_installation
 from datastation.operations.runs import run_now
-from datastation.settings import home_folder
+from datastation.settings import load_settings
 
 _EDITED = 3
 
 
 def demo(args: Namespace) -> int:
-    with sample_installation(home_folder() / "demo") as sample:
+    with sample_installation(load_settings()) as sample:
         _show_two_nights(sample)
+        if not args.no_serve:
+            _serve(sample)
     return 0
 
 
@@ -30,6 +33,16 @@ def _show_two_nights(sample: Sample) -> None:
     print(f"\nThe CRM received members {', '.join(received)}.")
     print(f"The files are in {home / 'files' / 'exports'}.")
     print(f"For its history, hashes and definitions, set DATASTATION_HOME={home}")
+
+
+def _serve(sample: Sample) -> None:
+    from datastation.cli.serve import serve_until_stopped
+    from datastation.operations import users
+
+    password = secrets.token_urlsafe(9)
+    users.add(sample.store, "demo", "demo", "admin", password)
+    print(f"\nSign in as demo with the password {password}\nCtrl-C ends the demo.")
+    serve_until_stopped(sample.store)
 
 
 def _run_all(sample: Sample) -> None:

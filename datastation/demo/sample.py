@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from datastation.contracts.errors import DefinitionError
@@ -12,7 +11,7 @@ from datastation.demo.association import Association
 from datastation.demo.imis_simulator import EVENTS, MEMBERS, TRANSACTIONS, ImisSimulator
 from datastation.demo.receiver import Receiver
 from datastation.operations.documents import apply
-from datastation.settings import load_settings
+from datastation.settings import Settings, load_settings
 from datastation.store.database import Store
 
 _MARKER = "made-by-datastation-demo"
@@ -59,15 +58,16 @@ def _jobs() -> dict[str, Any]:
 
 
 @contextmanager
-def sample_installation(home: Path) -> Iterator[Sample]:
-    """Starts afresh in `home`, so the installation's own jobs and hashes are never touched."""
+def sample_installation(own: Settings) -> Iterator[Sample]:
+    """Starts afresh in a home of its own, so the installation's jobs and hashes are never touched."""
+    home = own.home / "demo"
     if home.exists() and any(home.iterdir()) and not (home / _MARKER).exists():
         raise DefinitionError(f"{home} holds files that the demo did not make. Move them, and try again.")
     shutil.rmtree(home, ignore_errors=True)
     home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     association = Association(2000)
     with (
-        closing(Store(load_settings(home))) as store,
+        closing(Store(load_settings(home).model_copy(update={"web": own.web}))) as store,
         ImisSimulator(association) as ems,
         ImisSimulator(association, "2017") as older,
         Receiver() as crm,

@@ -158,6 +158,22 @@ def test_a_list_of_keys_with_unnamed_extra_columns_is_refused(station, tmp_path)
     assert "Line 1" in station.cli("hashes", "members", "seed", "--from", tmp_path / "keys.csv").err
 
 
+def test_the_demo_ends_by_serving_its_jobs_and_says_how_to_sign_in(station):
+    import httpx
+
+    station.configure(web={"listen": f"127.0.0.1:{free_port()}"})
+    process, printed = station.start("demo"), ""
+    while not (address := re.search(r"is at (\S+)", printed)):
+        printed += process.stdout.readline() or pytest.fail(process.stderr.read())
+    with httpx.Client(base_url=address[1], follow_redirects=True) as client:
+        token = re.search(r'name="csrf_token" value="([^"]+)', client.get("/login").text)[1]
+        password = re.search(r"password (\S+)", printed)[1]
+        page = client.post("/login", data={"username": "demo", "password": password, "csrf_token": token})
+    assert "transactions" in page.text
+    process.terminate()
+    assert process.wait(30) == 0
+
+
 def test_the_demo_sends_only_the_members_that_changed_and_can_be_run_again(station):
     for _ in range(2):
         shown = station.cli("demo", "--no-serve")
