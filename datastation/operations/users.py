@@ -30,7 +30,7 @@ def token_hash(token: str) -> str:
 
 
 def all_users(store: Store) -> list[Row[Any]]:
-    shown = select(users.c.id, users.c.name, users.c.role, users.c.created, users.c.signed_in)
+    shown = select(users.c.id, users.c.name, users.c.role, users.c.signed_in)
     with store.read() as db:
         return list(db.execute(shown.order_by(users.c.name)))
 

@@ -65,7 +65,6 @@ def create_app(store: Store, health: Callable[[], str | None]) -> Flask:
     admin = Admin(app, "DataStation", url="/", index_view=found.pop("jobs"), static_url_path="/static")
     admin.add_views(*found.values())
     app.jinja_env.globals["menu"] = lambda: _menu(admin)
-    app.url_build_error_handlers.append(lambda error, endpoint, values: f"/unbuilt/{endpoint}")
     return app
 
 

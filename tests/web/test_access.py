@@ -11,8 +11,10 @@ from tests.support.web_fixtures import text_of
 
 PUBLIC = {"static", "health.index", "sign_in.login", "sign_in.welcome"}
 A_VIEWERS_OWN_AFFAIRS = {"sign_in.logout", "sign_in.password", "jobs.arrange"}
-FOR_ADMINS = r"/(settings|users|audit)\b|/jobs/(new|1/(edit|duplicate|delete|versions|steps|switch))\b"
-FOR_OPERATORS = r"/jobs/1/(run|hashes)\b"
+FOR_ADMINS = (
+    r"/(settings|users|audit|connections)\b|/jobs/(new|1/(edit|duplicate|delete|versions|steps|switch))\b"
+)
+FOR_OPERATORS = r"/jobs/1/(run|hashes|rejected)\b|/runs/1/"
 
 
 def routes(app, method=None):
