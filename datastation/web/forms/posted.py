@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from flask import request
@@ -17,10 +17,12 @@ class Posted:
     """It is empty while a form is first shown. A field that it lacks keeps its saved value."""
 
     entries: dict[str, list[str]] = field(default_factory=dict)
+    sent: bool = False  # in this very request
 
     @classmethod
     def from_request(cls) -> Self:
-        return cls({name: [unix_lines(value) for value in values] for name, values in request.form.lists()})
+        entries = {name: [unix_lines(value) for value in values] for name, values in request.form.lists()}
+        return cls(entries, request.method == "POST")
 
     def get(self, name: str) -> str | None:
         """The last of that name, so that a ticked box or a pressed button wins over a hidden field."""
@@ -31,7 +33,9 @@ class Posted:
         self.entries[name] = [value]
 
     def without(self, unwanted: Callable[[str], bool]) -> Self:
-        return type(self)({name: values for name, values in self.entries.items() if not unwanted(name)})
+        return replace(
+            self, entries={name: each for name, each in self.entries.items() if not unwanted(name)}
+        )
 
     @property
     def action(self) -> str:
@@ -40,7 +44,7 @@ class Posted:
 
     @property
     def saving(self) -> bool:
-        return bool(self.entries) and not self.action
+        return self.sent and not self.action
 
     def asked(self, verb: str) -> str | None:
         """The subject of an action written as verb:subject."""

@@ -19,6 +19,8 @@ def text_of(value: Any) -> str:
         return ""
     if isinstance(value, timedelta):
         return duration_text(value)
+    if isinstance(value, time):
+        return value.isoformat("seconds" if value.second else "minutes")
     return json.dumps(value) if isinstance(value, bool) else unix_lines(str(value))
 
 
