@@ -35,7 +35,7 @@ def whole_definitions():
             yield pytest.param(whole, id=page.name)
 
 
-@pytest.mark.parametrize("blocks", whole_definitions())
+@pytest.mark.parametrize("blocks", list(whole_definitions()))
 def test_the_examples_apply(station, blocks):
     station.configure(scripts={"archive": ["archive"]})
     assert station.apply((ROOT / "examples" / "definitions.toml").read_text(encoding="utf-8")).status == 0
