@@ -1,0 +1,1 @@
+"""The groups of cases. Each is a function that takes a `Bench`, times its work and yields targets."""

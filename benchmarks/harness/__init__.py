@@ -1,0 +1,1 @@
+"""What the benchmarks share: measuring, environments, servers and checks."""

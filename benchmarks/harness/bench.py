@@ -1,0 +1,40 @@
+"""What a group of cases works with."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.measuring import Contender
+from harness.outputs import Checker
+from harness.postgres import Database
+
+
+@dataclass
+class Bench:
+    folder: Path
+    ours: Path  # the folders of installed programs
+    peers: Path
+    database: Database
+    checker: Checker
+    repeats: int
+    slow_repeats: int
+    earlier_runs: int
+    timed: list[Contender] = field(default_factory=list)
+
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def check(self, files, query):
+        self.checker.expect_query(files, self.database, query)
+
+    def compare(self, *contenders, before_round=lambda: None):
+        """They take turns, so that a busy moment on the machine falls on all alike."""
+        for number in range(max(map(self._repeats, contenders))):
+            before_round()
+            for contender in contenders:
+                if number < self._repeats(contender):
+                    contender.run()
+        self.timed += contenders
+
+    def _repeats(self, contender):
+        return self.slow_repeats if contender.slow else self.repeats

@@ -1,0 +1,54 @@
+"""Targets, and the Markdown tables."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    measured: str
+    aim: str
+    met: bool
+
+
+def faster(ours, peer, times):
+    ratio = peer.seconds / ours.seconds
+    return Target(f"{ours.name}: speed against {peer.name}", f"{ratio:.2f}×", f"≥ {times}×", ratio >= times)
+
+
+def within(ours, other, times):
+    ratio = ours.seconds / other.seconds
+    return Target(f"{ours.name}: time against {other.name}", f"{ratio:.2f}×", f"≤ {times}×", ratio <= times)
+
+
+def seconds(ours, limit):
+    return Target(f"{ours.name}: time", f"{ours.seconds:.2f} s", f"≤ {limit} s", ours.seconds <= limit)
+
+
+def memory(ours, limit):
+    return Target(
+        f"{ours.name}: memory", f"{ours.megabytes:.0f} MB", f"≤ {limit} MB", ours.megabytes <= limit
+    )
+
+
+def either(first, second):
+    return Target(
+        f"{first.title}, or {second.title.partition(': ')[2]}",
+        f"{first.measured}; {second.measured}",
+        f"{first.aim} or {second.aim}",
+        first.met or second.met,
+    )
+
+
+def print_tables(contenders, targets):
+    print("| Work | Runs | Median s | Range s | CPU s | Peak MB |\n|---|--:|--:|--:|--:|--:|")
+    for each in contenders:
+        times = [sample.seconds for sample in each.samples]
+        print(
+            f"| {each.name} | {len(times)} | {each.seconds:.2f} | {min(times):.2f}–{max(times):.2f} "
+            f"| {each.cpu_seconds:.2f} | {each.megabytes:.0f} |"
+        )
+    print("\n| Figure | Measured | Target | Met |\n|---|--:|--:|---|")
+    for target in targets:
+        print(f"| {target.title} | {target.measured} | {target.aim} | {'yes' if target.met else '**no**'} |")
+    print(flush=True)
