@@ -20,11 +20,12 @@ from datastation.store.database import Store
 from datastation.store.sealing import without_secrets
 from datastation.store.tables import connections, hash_edits, ledgers
 
-Action = Literal["blank", "dismiss", "arrived", "resend"]
+Action = Literal["blank", "doubt", "dismiss", "arrived", "resend"]
 Key = Sequence[str | None]  # one part for each key column
 
 _AUDITED = {
     "blank": "deleted hashes",
+    "doubt": "doubted hashes",
     "dismiss": "dismissed rows",
     "arrived": "confirmed rows",
     "resend": "resent rows",
@@ -54,12 +55,12 @@ class StepHashes:
 class Record:
     step: str
     state: str = "unknown"  # or accepted, no hash, in doubt, rejected, dismissed
-    hash: bytes | None = None
+    hash: int | None = None
     run: int | None = None
     at: float | None = None
     tries: int = 0
     removal: str | None = None  # "held", or "due" once it has been decided
-    tried: bytes | None = None  # the hash that is in doubt
+    tried: int | None = None  # the hash that is in doubt
     asked_again: bool = False  # a person has said "send again"
 
     @property

@@ -1,26 +1,30 @@
 """Follows one record through a job: what each step knows of it, and what the source says now."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import polars as pl
 
-from datastation.contracts.errors import DataStationError
+from datastation.contracts.connector import Reading, ReadRequest
+from datastation.contracts.errors import Failure
 from datastation.contracts.options import duration_text
 from datastation.engine.feeds import Feed
 from datastation.engine.folding import CONFLICT
 from datastation.engine.journal import Listener
-from datastation.engine.reading import read_source
-from datastation.engine.results import Fault
-from datastation.engine.shape import FAULT, KEY, Shape, require_column
+from datastation.engine.kept_rows import KeptRows
+from datastation.engine.reading import open_source
+from datastation.engine.run import Run
+from datastation.engine.shape import FAULT, KEY, ROW, Shape, require_column
 from datastation.engine.stopping import TimedOut
 from datastation.ledger.hashing import key_parts, key_texts
 from datastation.operations.hashes import Key, Record, StepHashes, key_spellings, look_up
 from datastation.operations.previews import unrecorded_run
 from datastation.operations.rejections import Rejecting, rejection_of
+from datastation.rows.columns import Columns
 from datastation.rows.expressions import MappingError
+from datastation.rows.text import as_text
 from datastation.store.catalog import load_job
 from datastation.store.database import Store
 from datastation.store.queue import RunRequest
@@ -65,89 +69,107 @@ def standing(store: Store, step: StepHashes, key: Key, rejecting: Mapping[str, R
 def compare_with_source(
     store: Store, steps: Sequence[StepHashes], columns: Sequence[str], key: Key, listener: Listener
 ) -> dict[str, Finding]:
-    """Reads the whole source, as a run would, and changes nothing. `columns` are the job's key or a step's."""
+    """Reads the whole source, and changes nothing. `columns` are the job's key or a step's."""
     with store.read() as db:
         saved = load_job(store, db, steps[0].job_id)
-    # Naming the steps also makes a changed-since read a full one.
-    request = RunRequest(steps=[step.step for step in steps])
-    with unrecorded_run(store, saved, request, listener) as run:
+    with unrecorded_run(store, saved, RunRequest(), listener) as run:
         limit = run.job.timeout
         timer = threading.Timer(limit.total_seconds(), run.stop.give, [TimedOut(duration_text(limit))])
         timer.daemon = True
         timer.start()
         run.cleanup.callback(timer.cancel)
-        hashing = {step.name: step for step in run.job.steps if run.job.hashes(step)}
-        steps = [step for step in steps if step.step in hashing]  # the job may just have been edited
-        read = read_source(run, [hashing[step.step] for step in steps])
-        findings = {step.step: _finding(step, read.feeds[step.step], columns, key) for step in steps}
-    return {
-        name: replace(finding, problem=read.doubt) if finding.verdict == "absent" else finding
-        for name, finding in findings.items()
-    }
+        reading, rows = _read_all(run)
+        findings = {}
+        for step in steps:
+            try:
+                found = _Tracer(run, step, reading.columns, rows).find(columns, key)
+            except (Failure, MappingError) as error:
+                found = Finding("failed", problem=str(error))
+            findings[step.step] = (
+                replace(found, problem=reading.doubt) if found.verdict == "absent" else found
+            )
+    return findings
 
 
-def _finding(step: StepHashes, feed: Feed | Exception, columns: Sequence[str], key: Key) -> Finding:
-    if isinstance(feed, Feed):
-        try:
-            return _search(step, feed, columns, key)
-        except (DataStationError, MappingError) as error:
-            feed = error
-    return Finding("failed", problem=str(feed) if isinstance(feed, MappingError) else Fault.of(feed).message)
+def _read_all(run: Run) -> tuple[Reading, KeptRows]:
+    """A run keeps only the rows that are due, and may read only those that changed."""
+    since = run.job.source and run.job.source.since
+    rows = KeptRows(run.spool())
+    with open_source(run, ReadRequest(run.scope(), {since.parameter: None} if since else {})) as reading:
+        for batch in reading.batches:
+            run.stop.check()
+            if batch.height:
+                numbered = as_text(batch, reading.columns).with_row_index(ROW, run.rows_read)
+                rows.add(numbered, [numbered[ROW]])
+                run.rows_read += batch.height
+                run.journal.advance("reading", run.rows_read, reading.total)
+    return reading, rows
 
 
-def _search(step: StepHashes, feed: Feed, columns: Sequence[str], key: Key) -> Finding:
-    unfiltered = _probe(step, feed, where=None)
+class _Tracer(Feed):
+    """A step's feed, with its pinned columns, folding and hashing, that takes the rows of one key."""
 
-    def keys_of(batch: pl.DataFrame) -> pl.Series:
-        if same_columns(columns, step.key_columns):
-            return unfiltered.apply(batch, "changed")[KEY]
-        return key_texts(
-            batch[[require_column(unfiltered.source, name, "key column").name for name in columns]]
-        )
+    def __init__(self, run: Run, hashes: StepHashes, columns: Columns, source: KeptRows) -> None:
+        step = next((step for step in run.job.steps if step.name == hashes.step), None)
+        if step is None or not run.job.hashes(step):
+            raise Failure("The job has just been edited. Compare again.")
+        super().__init__(run, step, columns, source)
+        self._step_hashes = hashes
+        self._key: str | None = None
+        self._rows: list[pl.DataFrame] = []
+        self._hashes: set[int] = set()
 
-    wanted = key_spellings([key])
-    found = [batch.filter(keys_of(batch).is_in(wanted)) for batch in feed.source]
-    if not any(batch.height for batch in found):
-        return Finding("absent")
-    rows = pl.concat(found)
-    selected = _probe(step, feed, feed.step.where).apply(rows, "changed")
-    own_key = (selected if selected.height else unfiltered.apply(rows, "changed"))[KEY][0]
-    parts = None if own_key is None else key_parts(own_key)
-    if selected.is_empty():
-        return Finding("left out", parts)
-    if parts is None:
-        return Finding("unsendable", problem=_fault_in(selected) or "Its key is blank.")
-    return _judge(step, feed, own_key)
+    def find(self, columns: Sequence[str], key: Key) -> Finding:
+        unfiltered = self._before_folding(where=None)
+        found = [rows for rows in self._having(unfiltered, columns, key) if rows.height]
+        if not found:
+            return Finding("absent")
+        rows = pl.concat(found)
+        selected = self._before_folding(self.step.where).apply(rows, "changed")
+        self._key = (selected if selected.height else unfiltered.apply(rows, "changed"))[KEY][0]
+        parts = None if self._key is None else key_parts(self._key)
+        if selected.is_empty():
+            return Finding("left out", parts)
+        if parts is None:
+            return Finding("unsendable", problem=_fault_in(selected) or "Its key is blank.")
+        # Other rows with the step's key count too: they may be folded in, or conflict with it.
+        for batch in self.source:
+            self.offer(batch)
+        self.finish_reading()
+        return self._judged(parts)
+
+    def _before_folding(self, where: str | None) -> Shape:
+        step = self.step.model_copy(update={"where": where, "sort": None})
+        return Shape(step, self._step_hashes.key_columns, self.shape.source, self.shape.zone, ())
+
+    def _having(self, unfiltered: Shape, columns: Sequence[str], key: Key) -> Iterator[pl.DataFrame]:
+        for batch in self.source:
+            self.run.stop.check()
+            if same_columns(columns, self._step_hashes.key_columns):
+                keys = unfiltered.apply(batch, "changed")[KEY]
+            else:
+                keys = key_texts(
+                    batch[[require_column(unfiltered.source, c, "key column").name for c in columns]]
+                )
+            yield batch.filter(keys.is_in(key_spellings([key])))
+
+    def take(self, batch: pl.DataFrame) -> pl.Series:
+        shaped = self.shape.apply(batch, "changed")
+        if (mine := shaped[KEY] == self._key).any():
+            self._rows.append(shaped.filter(mine))
+            self._hashes.update(self.shape.hashes(batch, shaped).filter(mine))
+        return batch[ROW].clear()
+
+    def _judged(self, key: Key) -> Finding:
+        rows = pl.concat(self._rows, how="diagonal")
+        values = {c.name: rows[c.name][0] for c in self.shape.columns if c in self.shape.hashed}
+        if problem := _fault_in(rows) or (CONFLICT if len(self._hashes) > 1 else None):
+            return Finding("unsendable", key, problem, values)
+        record = look_up(self.run.store, self._step_hashes, key)
+        return Finding(_verdict(record, self._hashes.pop()), key, values=values)
 
 
-def _probe(step: StepHashes, feed: Feed, where: str | None) -> Shape:
-    """Yields the step's key for rows as the source gave them, before any are folded."""
-    plain = feed.step.model_copy(update={"where": where, "sort": None})
-    return Shape(plain, step.key_columns, feed.shape.source, feed.shape.zone, ())
-
-
-def _judge(step: StepHashes, feed: Feed, key: str) -> Finding:
-    """Other rows with the step's key count too: they may be folded in, or conflict with it."""
-    feed.finish_reading()
-    found = []
-    for batch in feed.source:
-        shaped = feed.shape.apply(batch, "changed")
-        if (mine := shaped[KEY] == key).any():
-            found.append((shaped.filter(mine), feed.shape.hashes(batch, shaped).filter(mine)))
-    rows, hashes = (
-        pl.concat([rows for rows, _ in found], how="diagonal"),
-        {h for _, some in found for h in some},
-    )
-    values = {
-        column.name: rows[column.name][0] for column in feed.shape.columns if column in feed.shape.hashed
-    }
-    parts = key_parts(key)
-    if problem := _fault_in(rows) or (CONFLICT if len(hashes) > 1 else None):
-        return Finding("unsendable", parts, problem, values)
-    return Finding(_verdict(look_up(feed.run.store, step, parts), hashes.pop()), parts, values=values)
-
-
-def _verdict(record: Record, now: bytes) -> Verdict:
+def _verdict(record: Record, now: int) -> Verdict:
     if record.state == "dismissed" and record.tried == now:
         return "dismissed"
     if record.hash is None:

@@ -1,5 +1,6 @@
 """Slow reads that a page starts and then polls, so that no request waits for them."""
 
+import copy
 import secrets
 import threading
 import time
@@ -55,10 +56,11 @@ class Errands(Generic[T]):
         return errand
 
     def get(self, token: str, subject: Hashable) -> Errand[T] | None:
+        """As it stands at this moment, so that a page never sees it ended but without its result."""
         with self._lock:
             self._forget_old()
             errand = self._errands.get(token)
-        return errand if errand and errand.subject == subject else None
+        return copy.copy(errand) if errand and errand.subject == subject else None
 
     def _forget_old(self) -> None:
         now = time.time()

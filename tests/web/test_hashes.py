@@ -38,7 +38,7 @@ def test_an_id_is_accepted_rejected_in_doubt_or_unknown_step_by_step(station, cr
     station.define(to_crm(), to_folder())
     crm.respond = refusing("2")
     station.run()
-    assert re.search(r"crm Accepted .*? Recorded as delivered Today \S+ , in run 1", check(web, "1"))
+    assert re.search(r"crm Accepted .*? Recorded as delivered: Today \S+ , in run 1", check(web, "1"))
     assert re.search("crm Rejected .*No such chapter.* file Accepted", check(web, "2"))
     assert re.search("crm Rejected .*same key and different values", check(web, "3"))
     assert "crm Unknown" in check(web, "01")
@@ -94,6 +94,16 @@ def test_a_member_is_traced_into_a_step_that_knows_it_by_another_key(station, cr
     assert "Its key is blank" in compare(web, "2")
 
 
+def test_comparing_reads_every_row_of_a_changed_since_job(station, crm, web):
+    station.fill([{"ID": "1", "Updated": "2020-01-01"}, {"ID": "2", "Updated": "2026-01-01"}])
+    query = "select * from members where :since is null or Updated >= :since"
+    since = {"column": "Updated", "parameter": "since"}
+    station.define(to_crm(), source={"connection": "db", "query": query, "since": since})
+    station.run()
+    assert "has not changed" in compare(web, "1")
+    assert station.run()["rows_read"] == 1
+
+
 def test_comparing_folds_rows_as_a_run_does(station, crm, web):
     station.fill([{"ID": "1", "Code": "A"}, {"ID": "1", "Code": "B"}])
     station.define(to_crm(fields={"ID": "ID", "how": "_change"}, collect={"codes": "Code"}))
@@ -124,7 +134,7 @@ def test_deleting_all_names_the_number_and_waits_for_an_active_run(station, crm,
     with web.store.write() as db:
         claim = take_claim(web.store, db, 1)
     waiting = text_of(web.operator.submit("/jobs/1/hashes/delete-all"))
-    assert "Waiting for the job's run to end: delete the hashes of all rows in the step crm" in waiting
+    assert "Waiting for the job's run to end: delete the hashes of all rows in the step “crm”" in waiting
     with web.store.write() as db:
         upkeep.release(claim, db)
     assert station.run()["step"]["sent"] == 5
@@ -149,7 +159,7 @@ def test_held_removals_and_exports_go_once_they_are_released(station, crm, web):
     stale = hidden(web, "/jobs/1/hashes/release", "seen")
     station.fill(10)
     station.run()
-    assert "The step crm holds 90 removals" in web.viewer.read("/jobs/1")
+    assert "The step “crm” holds 90 removals" in web.viewer.read("/jobs/1")
     assert "its removal is held" in check(web, "50")
     asked = text_of(web.operator.submit("/jobs/1/hashes/release", {"seen": stale}))
     assert "has changed since" in asked and "replace all.csv with a file of 10 rows" in asked

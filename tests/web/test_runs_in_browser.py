@@ -47,6 +47,13 @@ def test_an_operator_finds_why_a_member_did_not_arrive_and_settles_what_waits(st
     station.define(to_crm(removals=REMOVALS), to_folder(where="ID <> '7'"), ask)
     browser.open("/jobs/1/hashes")
     browser.check("hashes-empty")
+    for name, url in {
+        "rejected-empty": "rejected",
+        "in-doubt-empty": "hashes/in-doubt",
+        "seed": "hashes/seed",
+    }.items():
+        browser.open(f"/jobs/1/{url}")
+        browser.check(name)
     for count in (60, 80, 80, 100):
         station.fill(count)
         station.run()

@@ -9,7 +9,7 @@ from sqlalchemy import Row
 from datastation.contracts.errors import DefinitionError
 from datastation.engine.results import counted
 from datastation.operations import hashes
-from datastation.operations.attention import waiting_in
+from datastation.operations.attention import Waiting, waiting_in
 from datastation.operations.hashes import Key, StepHashes
 from datastation.operations.key_lists import parse_keys
 from datastation.operations.tracing import same_columns
@@ -111,7 +111,7 @@ def _watch(run_id: int) -> ResponseReturnValue:
     return redirect(url_for("runs.show", run_id=run_id), 303)
 
 
-def _state_of(held: list[Any]) -> str:
+def _state_of(held: list[Waiting]) -> str:
     return repr([(each.step, each.removals, each.export and each.export["rows"]) for each in held])
 
 

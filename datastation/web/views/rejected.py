@@ -1,6 +1,5 @@
 """Rejected rows: why, Dismiss, and a download."""
 
-from itertools import groupby
 from typing import Any
 
 from flask import request, url_for
@@ -9,6 +8,7 @@ from sqlalchemy import Row
 
 from datastation.contracts.errors import DefinitionError
 from datastation.operations import hashes, rejections
+from datastation.operations.hashes import StepHashes
 from datastation.operations.lookup import NotFound
 from datastation.operations.rejections import Rejecting
 from datastation.web import scope
@@ -30,10 +30,9 @@ class Rejected(View):
         rows, page = paged(rejections.rejected_rows(rejecting))
         steps = {step.step: step for step in hashes.steps_with_hashes(store, job.name)}
         states: dict[int, str] = {}
-        for name, group in groupby(rows, key=lambda row: row.step):
-            if name in steps and (keyed := [row for row in group if row.key]):
-                records = hashes.look_up_all(store, steps[name], [row.key for row in keyed])
-                states |= {row.id: record.state for row, record in zip(keyed, records, strict=True)}
+        for name, step in steps.items():
+            if keyed := [row for row in rows if row.step == name and row.key]:
+                states |= _states(step, keyed, None if "run" in request.args else rejecting[name].rows)
         return self.render(
             "hashes/rejected.html",
             job=job,
@@ -62,6 +61,14 @@ class Rejected(View):
         done = "Dismissed. A dismissed row is left alone until its values change."
         edit_and_tell(chosen_steps(job), "dismiss", keys or None, done)
         return go_back(url_for("rejected.show", job_id=job_id))
+
+
+def _states(step: StepHashes, rows: list[Row[Any]], standing: int | None) -> dict[int, str]:
+    """Where the ledger counts as many rejected keys as the last run did, it need not be read."""
+    if step.counts["rejected"] == standing:
+        return {row.id: "rejected" for row in rows}
+    records = hashes.look_up_all(store, step, [row.key for row in rows])
+    return {row.id: record.state for row, record in zip(rows, records, strict=True)}
 
 
 def _rejecting(job: Row[Any]) -> dict[str, Rejecting]:
