@@ -36,6 +36,10 @@ class ConnectionOptions(Options):
     def address(self) -> str:
         """Where it points, without credentials. A change asks for the secrets and about the hashes."""
 
+    def address_detail(self) -> str:
+        """A digest of what is kept secret and yet says where rows go. A change asks about the hashes."""
+        return ""
+
 
 class QueryOptions(Options):
     """The keys of a job's `source`, besides `connection` and `since`."""
@@ -132,7 +136,9 @@ def require_distinct(names: Sequence[str]) -> None:
 
 class Source(Connector[C], Generic[C, Q]):
     query_options: ClassVar[type[QueryOptions]]
-    least_interval: ClassVar[timedelta | None] = None  # between scheduled reads, where its vendor asks for one
+    least_interval: ClassVar[timedelta | None] = (
+        None  # between scheduled reads, where its vendor asks for one
+    )
 
     @abstractmethod
     def read(self, query: Q, request: ReadRequest) -> AbstractContextManager[Reading]:

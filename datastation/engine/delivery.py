@@ -1,5 +1,6 @@
 """What sending to files and sending requests have in common."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
@@ -17,9 +18,11 @@ class Delivery(ABC):
         self.result = run.results[step.name]
         self.ledger = run.ledgers[step.name]
         self.log = run.journal.log(step.name)
-        self.scope = run.scope()
+        self.scope = run.scope(step)
+        self.reply: Any = None  # the last that the destination gave
         self.asks = step.in_doubt == "ask"
         self.may_have_delivered = False
+        self._token = uuid.uuid4().hex  # a notice remembers which deliveries it has told of
         self.total: int | None = None  # of rows to send, for the progress bar
 
     @abstractmethod
@@ -28,11 +31,11 @@ class Delivery(ABC):
 
     @abstractmethod
     def preview(self, outbox: Outbox) -> None:
-        """Keeps the first payload in the journal, and sends nothing."""
+        """Counts what would go, keeps the first payload in the journal, and sends nothing."""
 
     def mark(self, load: Load, **facts: Any) -> None:
         """To be called before a load leaves. Later notices are due from here on, even after a crash."""
-        facts["delivered"] = self.run.id
+        facts["delivered"] = self._token
         if self.recorder and len(load):
             self.recorder.mark(load.entries(), **facts)
         else:

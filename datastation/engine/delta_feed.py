@@ -15,6 +15,7 @@ from datastation.engine.run import Run
 from datastation.engine.shape import ENTRY, FAULT, KEY, ROW
 from datastation.ledger.compare import Comparison, Policy
 from datastation.ledger.entries import HASH, SCHEMA, no_entries, with_entries
+from datastation.ledger.hashing import key_parts
 from datastation.ledger.recorder import Outcome, Recorder
 from datastation.rows.columns import Columns
 
@@ -73,6 +74,11 @@ class DeltaFeed(Feed):
         if self.recorder:
             self.recorder.seed(
                 [with_entries(strangers, no_entries()).with_columns(new=pl.lit(_NO_VALUES, HASH))]
+            )
+        if strangers.height:
+            some = "; ".join(", ".join(map(str, key_parts(key))) for key in strangers["key"].sort().head(3))
+            self.run.journal.log(self.step.name).warning(
+                f"The source lacks {strangers.height:,} of the listed keys ({some}). Keys must match exactly."
             )
         return seeded + strangers.height
 

@@ -13,7 +13,7 @@ from datastation.contracts.trust import UntrustedPeer
 from datastation.definitions.steps import FileStep, Step
 from datastation.engine.bodies import fixed_body
 from datastation.engine.delivery import Delivery
-from datastation.engine.file_names import file_scope
+from datastation.engine.file_names import file_scope, number_in_names
 from datastation.engine.outbox import Load, Outbox
 from datastation.engine.rejects import Rejects
 from datastation.engine.results import counted
@@ -46,16 +46,15 @@ class FileDelivery(Delivery):
         return with_retries(action, self._files.context, self._files.connection.attempts)
 
     def _exists(self, path: str) -> bool:
-        return self._files.stats and self._try(lambda: self._files.stat(path)) is not None
+        looks = self._files.stats and self.run.row_limit is None  # a form's preview contacts nobody
+        return looks and self._try(lambda: self._files.stat(path)) is not None
 
     def _loads(self, outbox: Outbox) -> Iterator[Load]:
         assert outbox.step.row_format
         return outbox.whole().split(outbox.step.row_format.batch_rows)
 
     def preview(self, outbox: Outbox) -> None:
-        scope = file_scope(outbox.step, self.scope, self.ledger, 1)
-        with self._local(next(self._loads(outbox)), scope, None) as (local, content_type):
-            self._keep(scope["file"]["path"], local, content_type)
+        self.send(outbox)  # it makes the same checks, and stops short of the upload
 
     def send(self, outbox: Outbox) -> None:
         for part, load in enumerate(self._loads(outbox), 1):
@@ -108,6 +107,12 @@ class FileDelivery(Delivery):
         there = self._if_exists in ("wait", "append") and self._exists(path)
         if there and self._if_exists == "wait":
             raise _still_there(path)
+        if self.run.dry:
+            if not self.may_have_delivered:
+                with self._local(load, scope, None) as (local, content_type):
+                    self._keep(path, local, content_type)
+            self.count_accepted(load)
+            return
         with self._local(load, scope, path if there else None) as (local, content_type):
             size = local.stat().st_size
             if self.run.journal.has_room_for(self.step.name, size):
@@ -163,7 +168,8 @@ class FileDelivery(Delivery):
             str(PurePosixPath(path).with_name(f".{uuid.uuid4().hex[:16]}.part")) if files.renames else path
         )
         self.run.stop.check()
-        self.mark(load, publishing={"draft": draft} if files.renames else None)
+        numbered = [self.run.id, number_in_names(self.run.id, self.ledger)]
+        self.mark(load, publishing={"draft": draft} if files.renames else None, numbered=numbered)
         renaming = False
         try:
             if self._try(lambda: self._upload(local, draft)) and files.renames:

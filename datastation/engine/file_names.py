@@ -5,7 +5,7 @@ from typing import Any
 
 from datastation.contracts.connector import Scope
 from datastation.contracts.errors import Failure
-from datastation.contracts.templates import render
+from datastation.contracts.templates import RunNumber, render
 from datastation.definitions.steps import Step
 from datastation.ledger.ledger import Ledger
 
@@ -20,11 +20,18 @@ def file_path(template: str, scope: Scope) -> str:
     return str(PurePosixPath(path))
 
 
+def number_in_names(run_id: int, ledger: Ledger) -> int:
+    """The run's id, unless a later run overtook it in the queue: name order must stay time order."""
+    last_run, last_number = ledger.memory.get("numbered", (0, 0))
+    return int(last_number if last_run == run_id else max(run_id, last_number + 1))
+
+
 def file_scope(step: Step, scope: Scope, ledger: Ledger, part: int) -> dict[str, Any]:
     """Adds `file`. Its `sequence` is used up only by a delivery, so the numbers have no gaps."""
     file: dict[str, Any] = {"sequence": ledger.memory.get("sequence", 0) + 1, "part": part}
     if step.to_files:
-        file["path"] = file_path(step.place(), {**scope, "file": file})
+        run = scope["run"] | {"id": RunNumber(number_in_names(scope["run"]["id"], ledger))}
+        file["path"] = file_path(step.place(), {**scope, "run": run, "file": file})
         file["name"] = PurePosixPath(file["path"]).name
     else:
         file["name"] = step.name + (step.row_format.extension if step.row_format else "")

@@ -4,6 +4,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from io import BytesIO
 from itertools import groupby
 from tempfile import SpooledTemporaryFile
@@ -54,12 +55,13 @@ class RequestDelivery(Delivery):
         self._marked = self._taken = 0  # rows of the present outbox
 
     def preview(self, outbox: Outbox) -> None:
-        load = next(self._loads(outbox))
-        parcel = self._parcel(load)
-        while smaller := self._within_bytes(load, parcel):
-            load = smaller[0]
-            parcel = self._parcel(load)
-        self._keep(load, parcel)
+        if not self.may_have_delivered:
+            load = next(self._loads(outbox))
+            with suppress(Refused):
+                while smaller := self._within_bytes(load, parcel := self._parcel(load)):
+                    load = smaller[0]
+                self._keep(load, parcel)
+        self.count_accepted(outbox.whole())
 
     def send(self, outbox: Outbox) -> None:
         self._marked = self._taken = 0
@@ -158,7 +160,12 @@ class RequestDelivery(Delivery):
         elif outbox.columns and step.row_format:
             body = SpooledTemporaryFile(KEPT_BYTES, dir=str(self.run.scratch))  # noqa: SIM115
             content_type = step.row_format.content_type
-            load.encode(body, scope)
+            try:
+                load.encode(body, scope)
+            except Failure as error:
+                if step.per_row:  # its template failed on this row, and the others may be fine
+                    raise Refused(str(error)) from error
+                raise
         return Parcel(
             id=str(uuid.uuid4()),
             scope=scope,
@@ -233,6 +240,7 @@ class RequestDelivery(Delivery):
         raise error
 
     def _accept(self, load: Load, receipt: Receipt) -> None:
+        self.reply = receipt.reply
         if len(receipt.rejected) < len(load):
             self._splits = self._refusals = 0
         if not receipt.rejected:
@@ -269,7 +277,10 @@ class RequestDelivery(Delivery):
             self.rejects.add(batch, reason)
 
     def _keep(self, load: Load, parcel: Parcel) -> None:
-        description = self._destination.describe(load.outbox.step, parcel)
+        try:
+            description = self._destination.describe(load.outbox.step, parcel)
+        except Refused:  # the row cannot be put in a request, so none was made
+            return
         self.run.journal.keep_payload(self.step.name, description, parcel.content_type, parcel.body)
 
     def _put_back(self, outbox: Outbox) -> None:

@@ -18,9 +18,16 @@ def _blanked(entries: pl.DataFrame) -> pl.DataFrame:
     return changed(entries, hash=None, state=state.replace(int(State.DISMISSED), int(State.REJECTED)))
 
 
+def _doubted(entries: pl.DataFrame) -> pl.DataFrame:
+    """As if each row had just been sent again, so that "it arrived" gives its hash back."""
+    doubt = pl.when(pl.col("hash").is_null()).then(state).otherwise(int(State.IN_DOUBT))
+    return changed(entries, state=doubt, tried=pl.col("hash"))
+
+
 # Which entries each edit touches, and what it makes of them.
 _EDITS: dict[str, tuple[tuple[State, ...], Callable[[pl.DataFrame], pl.DataFrame]]] = {
     "blank": (tuple(State), _blanked),
+    "doubt": ((State.ACCEPTED,), _doubted),
     "dismiss": ((State.REJECTED,), lambda entries: changed(entries, state=State.DISMISSED)),
     "arrived": (
         (State.IN_DOUBT,),

@@ -10,7 +10,9 @@ from datastation.ledger.ledger import Ledger
 from datastation.ledger.states import Absence, State
 from datastation.rows.spool import MEGABYTE, Spool
 
-MOST_INDEXED = 12_000_000  # at 21 bytes each; rows beyond them take the slower way, through the spool
+MOST_INDEXED = (
+    2_000_000  # so that memory stays bounded; rows beyond them take the slower way, through the spool
+)
 MATCHED = "matched"
 
 
@@ -18,7 +20,7 @@ class Settled:
     """A hash covers its key, so a row whose hash is here needs no other look-up."""
 
     def __init__(self, ledger: Ledger, folder: Path) -> None:
-        self._buckets = Spool(folder, 96 * MEGABYTE)
+        self._buckets = Spool(folder, 80 * MEGABYTE)
         self.bucket_count = ledger.buckets
         hashes = []
         for entries in ledger.parts():

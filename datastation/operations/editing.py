@@ -19,7 +19,7 @@ from datastation.operations.advice import advice_on
 from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question, Reconciler
 from datastation.operations.lookup import connection_named, job_named
 from datastation.operations.sign_ins import end_pause
-from datastation.store.catalog import connection_names_in
+from datastation.store.catalog import connection_names_in, load_connection
 from datastation.store.database import Store
 from datastation.store.sealing import missing_secrets, sealed, unsealed, with_saved_secrets, without_secrets
 from datastation.store.tables import connections, hash_edits, jobs, ledgers, runs
@@ -60,9 +60,7 @@ class Edit:
 
     @cached_property
     def _connections(self) -> dict[str, ConnectionOptions]:
-        """Without their secrets, which no check needs."""
-        rows = self.db.execute(select(connections.c.name, connections.c.document))
-        return {name: parse_connection(name, without_secrets(document)) for name, document in rows}
+        return {row.name: load_connection(self.store, row) for row in self.db.execute(select(connections))}
 
     def save_connection(self, name: str, document: Any, version: int | None = None) -> None:
         """`version` is the one that the editor saw; 0 for a connection that must be new."""
@@ -71,8 +69,8 @@ class Edit:
         moved = before is not None and require_secrets_if_moved(name, before, connection)
         stored = sealed(self.store, self.db, connection)
         self._write(connections, name, row, stored, type=connection.type)
-        self._connections[name] = connection
-        if moved:
+        connection = self._connections[name] = load_connection(self.store, connection_named(self.db, name))
+        if moved or (before and before.address_detail() != connection.address_detail()):
             self._touched.update(user.id for user in self._users_of(name))
 
     def save_job(self, name: str, document: Any, version: int | None = None) -> None:

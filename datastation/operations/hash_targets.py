@@ -40,7 +40,7 @@ def _target(job: Job, step: Step, connection: ConnectionOptions) -> dict[str, An
     fields = {name.casefold(): value for name, value in (step.fields or {}).items()} if step.keys else {}
     return {
         "keys": [str(fields.get(key.casefold(), key)).casefold() for key in job.keys_of(step)],
-        "address": f"{connection.type} {connection.address()}",
+        "address": f"{connection.type} {connection.address()}{connection.address_detail()}",
         "place": step.place(),
     }
 
@@ -58,6 +58,11 @@ class Reconciler:
         owned = select(ledgers).where(ledgers.c.job_id == self._job_id, ledgers.c.step.is_not(None))
         saved = {row.step: row for row in self._db.execute(owned)}
         dropped = [row for name, row in saved.items() if name not in [step.name for step in job.steps]]
+        added = [step for step in job.steps if step.name not in saved]
+        if len(added) == len(dropped) == 1 and not dropped[0].counts.get("keys"):
+            # A renamed step without hashes still has its file numbers, and the size of its last export.
+            self._update(dropped[0], step=added[0].name)
+            saved[added[0].name] = dropped.pop()
         for step in job.steps:
             target = _target(job, step, connections[step.connection]) if job.hashes(step) else None
             row = saved.get(step.name) or self._renamed(dropped, target)
@@ -90,9 +95,7 @@ class Reconciler:
             return
         # A new ledger, as a run that is under way may still be writing the old one.
         self._update(row, step=None)
-        self._create(
-            step, target, {name: row.memory[name] for name in ("sequence", "started") if name in row.memory}
-        )
+        self._create(step, target, row.memory | {"publishing": None})
 
     def _stop_hashing(self, row: Row[Any]) -> None:
         if row.target and not row.target.get("off"):

@@ -6,7 +6,8 @@ from datastation.definitions.jobs import Job
 from datastation.ledger.upkeep import catch_up_if_idle
 from datastation.operations.scheduling import database_time
 from datastation.store.database import Store
-from datastation.store.queue import expire_copies, prune
+from datastation.store.expiry import expire_copies
+from datastation.store.queue import prune
 from datastation.store.tables import hash_edits, jobs, ledgers, runs
 
 _OVERLAP_SECONDS = 5  # a run's end is timed a moment before it is committed

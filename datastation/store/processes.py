@@ -22,17 +22,26 @@ def this_process() -> str:
     return f"{_machine()}-{os.getpid()}"
 
 
-def has_died(process: str) -> bool:
-    """False for a process of another machine: only its lease can tell."""
+def _status(process: str) -> str | None:
+    """None for this process, and for one of another machine: only its lease can tell."""
     machine, pid, *_ = [*process.split("-"), ""]
     if machine != _machine() or int(pid) == os.getpid():
-        return False
+        return None
     import psutil
 
     try:
-        return bool(psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE)
+        return str(psutil.Process(int(pid)).status())
     except psutil.NoSuchProcess:
-        return True
+        return "zombie"
+
+
+def has_died(process: str) -> bool:
+    return _status(process) == "zombie"
+
+
+def is_alive_here(process: str) -> bool:
+    """Whether it is another process of this machine, and neither dead nor frozen."""
+    return _status(process) not in (None, "zombie", "stopped")
 
 
 def sweep_scratch(home: Path) -> None:

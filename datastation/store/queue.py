@@ -7,7 +7,9 @@ from sqlalchemy import Connection, select
 
 from datastation.store.claims import Claim, take_claim
 from datastation.store.database import Store
-from datastation.store.tables import payloads, rejections, runs
+from datastation.store.expiry import expire_copies
+from datastation.store.processes import is_alive_here
+from datastation.store.tables import runs
 
 ACTIVE = ("queued", "running")
 SCHEDULED = "schedule"  # the trigger of a run that a crontab started
@@ -60,17 +62,32 @@ def end_queued(store: Store, db: Connection, run_id: int, status: str, error: st
     return bool(db.execute(ending).rowcount)
 
 
+def cancel_run(store: Store, db: Connection, run_id: int) -> bool:
+    """A queued run ends at once, and a running one is told to. False if it had already ended."""
+    this = runs.c.id == run_id
+    if db.scalar(select(runs.c.status).where(this).with_for_update()) not in ACTIVE:
+        return False
+    db.execute(runs.update().where(this).values(cancel=True))
+    ending = {"status": "cancelled", "ended": store.now, "error": "The run was cancelled."}
+    db.execute(runs.update().where(this, runs.c.status == "queued").values(ending))
+    return True
+
+
 class NotQueued(Exception):
     """The run was cancelled, deleted or taken by another process."""
 
 
 def claim_run(store: Store, run_id: int) -> Claim | None:
-    """Starts a queued run for this process. None while its job is busy."""
+    """Starts a queued run for this process. None while its job is busy, or another command is first in line."""
     queued = (runs.c.id == run_id) & (runs.c.status == "queued")
     with store.write() as db:
         job_id = db.scalar(select(runs.c.job_id).where(queued))
         if job_id is None:
             raise NotQueued
+        earlier = (runs.c.job_id == job_id) & (runs.c.status == "queued") & (runs.c.id < run_id)
+        waiting = db.scalars(select(runs.c.owner).where(earlier, runs.c.owner.is_not(None)))
+        if any(is_alive_here(owner) for owner in waiting):
+            return None
         claim = take_claim(store, db, job_id)
         start = runs.update().where(queued).values(status="running", started=store.now)
         if claim and not db.execute(start).rowcount:
@@ -82,7 +99,7 @@ def prune(store: Store, job_id: int, keep: int) -> None:
     """Deletes the job's finished runs beyond the newest `keep`, and every expired copy of members' data."""
     finished = select(runs.c.id).where(runs.c.job_id == job_id, runs.c.status.not_in(ACTIVE))
     # A few at a time, as each takes its log along and other runs wait to write.
-    oldest = finished.order_by(runs.c.id.desc()).offset(keep).limit(20)
+    oldest = finished.order_by(runs.c.ended.desc(), runs.c.id.desc()).offset(keep).limit(20)
     while True:
         with store.write() as db:
             if doomed := db.scalars(oldest).all():
@@ -91,9 +108,3 @@ def prune(store: Store, job_id: int, keep: int) -> None:
                 expire_copies(store, db)
                 break
     store.reclaim_space()
-
-
-def expire_copies(store: Store, db: Connection) -> None:
-    before = db.execute(select(store.now)).scalar_one() - store.settings.keep_payloads.total_seconds()
-    for table in (payloads, rejections):
-        db.execute(table.delete().where(table.c.created < before))

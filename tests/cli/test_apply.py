@@ -149,3 +149,24 @@ def test_turning_delta_off_blanks_the_hashes(station):
     for delta in ({"keys": ["ID"]}, None, {"keys": ["ID"]}):
         station.define(to_folder(), delta=delta)
         assert station.run()["step"]["sent"] == 3
+
+
+def test_a_query_that_names_the_place_is_part_of_the_address_and_a_key_is_not(station, crm):
+    def define(query):
+        station.connections["crm"]["url"] = f"{crm.url}?{query}"
+        return station.try_define(to_crm()).status
+
+    station.fill(1)
+    define("list=1&api_key=first")
+    station.run()
+    assert station.apply(station.cli("export").out).status == 0
+    assert (define("list=1&api_key=second"), define("list=2&api_key=second")) == (0, 2)
+
+
+def test_a_column_that_was_held_back_stays_so_when_only_the_connection_moves(station):
+    station.fill(1)
+    station.define(to_folder())
+    station.run()
+    station.sql("alter table members add SSN")
+    station.apply({"connections": {"folder": {"type": "folder", "path": "out/new"}}}, "--hashes", "reset")
+    assert (station.run()["status"], b"SSN" in b"".join(station.delivered().values())) == ("partial", False)

@@ -262,3 +262,16 @@ def test_a_source_too_large_for_memory_is_compared_a_bucket_at_a_time(station, c
     step = station.run()["step"]
     assert (step["sent"], step["removed"], step["unchanged"]) == (60, 60, 59_880)
     assert "59940" in station.cli("hashes", "members", "show").out.replace(",", "")
+
+
+@pytest.mark.parametrize("types", [("Guid", "DateTime"), ("String", "String")])
+def test_one_odd_imis_row_changes_no_other_rows_text(station, crm, imis, types):
+    from datastation.demo.imis_simulator import Query
+
+    rows = [{"ID": "ABCDEF00-4455-6677-8899-AABBCCDDEEFF", "On": "2026-03-01T09:44:45.13"}]
+    imis.queries["$/Q"] = Query(dict(zip(("ID", "On"), types, strict=True)), rows)
+    station.connections["imis"] = imis.connection
+    station.define(to_crm(), source={"connection": "imis", "query": "$/Q"})
+    station.run()
+    rows.append({"ID": "odd", "On": ""})
+    assert station.run()["step"]["unchanged"] == 1

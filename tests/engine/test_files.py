@@ -199,3 +199,38 @@ def test_a_file_is_a_source(station):
     station.define(to_folder(path="o.json"), source={"connection": "folder", "path": "in.csv"})
     station.run()
     assert station.delivered()["o.json"] == b'[{"ID":"007","Zip":"01234"}]'
+
+
+def test_a_dry_run_tells_what_would_be_held(station):
+    station.fill(100)
+    station.define(to_folder(**ONE_NAME), delta=None)
+    station.run()
+    station.fill(10)
+    step = station.run("--dry-run")["step"]
+    assert (step["status"], step["sent"], step["held"]) == ("partial", 0, 10)
+    assert station.run("--allow-removals")["status"] == "partial"
+
+
+def test_a_renamed_export_is_still_guarded(station):
+    station.fill(100)
+    station.define(to_folder(**ONE_NAME), delta=None)
+    station.run()
+    station.define(to_folder(**ONE_NAME, name="renamed"), delta=None)
+    station.fill(3)
+    assert station.run()["status"] == "partial"
+
+
+def test_a_run_that_was_overtaken_in_the_queue_keeps_name_order_and_its_notice(station, crm):
+    from datastation.engine.execute import execute
+    from datastation.operations.runs import queue_run
+    from datastation.store.queue import claim_run
+
+    station.fill(1)
+    station.define(to_folder(), {"name": "ready", "connection": "crm", "body": "{}"}, keep_history=1)
+    with station.store() as store:
+        overtaken = queue_run(store, "members", "test")
+        station.run()
+        station.sql("update members set Name = 'Newer'")
+        execute(claim_run(store, overtaken), overtaken)
+    assert [data.splitlines()[1] for data in station.delivered().values()] == [b"1,Member 1", b"1,Newer"]
+    assert (len(crm.requests), [run["run"] for run in station.history()][-1]) == (2, overtaken)

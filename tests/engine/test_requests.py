@@ -162,3 +162,19 @@ def test_a_secret_that_the_destination_echoes_is_stored_and_shown_nowhere(statio
     stored = b"".join(path.read_bytes() for path in station.home.glob("datastation.db*")).decode("latin-1")
     assert "***" in shown
     assert not any(part in shown + stored for part in ("SECRET", "TESTTOKEN"))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"path": "/c/{{ row.N }}", "format": {"type": "json", "per_row": True}},
+        {"format": {"type": "template", "row": "{{ row.N + 1 }}", "per_row": True}},
+    ],
+)
+def test_a_row_that_cannot_be_put_in_a_request_is_rejected_and_the_rest_go(station, crm, step):
+    station.fill([{"ID": key, "N": None if key == 1 else key} for key in (1, 2, 3)])
+    station.define(to_crm(**step))
+    assert station.run("--dry-run")["status"] != "failed"
+    assert [(each["step"]["sent"], each["step"]["rejected"]) for each in (station.run(), station.run())] == [
+        (2, 1), (0, 1),
+    ]  # fmt: skip

@@ -81,7 +81,7 @@ def test_only_the_owner_can_read_the_database_the_key_and_the_spool(tmp_path):
 def test_copies_of_members_data_expire(station, crm):
     station.fill(1)
     station.define(to_crm())
-    crm.respond = lambda request: 400
+    crm.respond = lambda request: (400, request.body)
 
     def copies():
         with station.store() as store, store.read() as db:
@@ -90,10 +90,11 @@ def test_copies_of_members_data_expire(station, crm):
             ]
 
     station.run()
-    assert copies() == [1, 1]
+    assert (copies(), "Member 1" in station.cli("history", "--run", 1).out) == ([1, 1], True)
     station.configure(keep_payloads="0s")
     station.run()
     assert (copies(), len(station.history())) == ([0, 0], 2)
+    assert "Member 1" not in station.cli("history", "--run", 1, "--json").out
 
 
 def test_a_lock_is_held_by_one_at_a_time_and_values_are_stored_encrypted(station):

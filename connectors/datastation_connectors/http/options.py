@@ -1,5 +1,7 @@
 """The options of an HTTP connection, and of a step on one."""
 
+import hashlib
+import re
 from datetime import timedelta
 from typing import Any, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -13,6 +15,8 @@ from datastation.contracts.templates import TemplateText
 from datastation_connectors.http import urls
 from datastation_connectors.http.auth_options import Auth, OAuth2
 from datastation_connectors.http.checks import HeaderName, Method, PathTemplate, ReplyExpression, TimeLimit
+
+_CREDENTIAL = re.compile("key|token|secret|pass|auth|sig|credential", re.IGNORECASE)
 
 
 class HttpConnection(ConnectionOptions):
@@ -81,6 +85,15 @@ class HttpConnection(ConnectionOptions):
         return (
             f"{self.url} (tokens from {self.auth.token_url})" if isinstance(self.auth, OAuth2) else self.url
         )
+
+    def address_detail(self) -> str:
+        """A parameter such as ?list=2 names the place as much as the path does."""
+        places = sorted(
+            (name, held.env or held.value)
+            for name, held in self.query.items()
+            if not _CREDENTIAL.search(name)
+        )
+        return f"?{hashlib.sha256(repr(places).encode()).hexdigest()[:8]}" if places else ""
 
 
 def _taken_apart(url: object) -> tuple[str, dict[str, str], str]:

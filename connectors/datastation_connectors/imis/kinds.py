@@ -34,6 +34,13 @@ _PATTERNS = {
     Kind.UUID: "(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})",
     Kind.FLOAT: r"-?\d+(\.\d+)?([eE][+-]?\d+)?|NaN|-?Infinity",
 }
+# The forms that a value is put in, by the kind that the query's definition gives its column.
+_DATES = (Kind.DATETIME, Kind.INSTANT)
+_FORMS: dict[Kind | None, tuple[Kind, ...]] = {
+    Kind.UUID: (Kind.UUID,),
+    Kind.DATETIME: _DATES,
+    None: (*_DATES, Kind.UUID),
+}
 
 
 def settle_columns(
@@ -56,8 +63,21 @@ def settle_columns(
     return [Column(name, kind_of(name)) for name in types]
 
 
-def final_text(batch: pl.DataFrame, columns: Columns) -> pl.DataFrame:
-    return as_text(batch.select(_final(named(column.name), column.kind) for column in columns), columns)
+def final_text(batch: pl.DataFrame, columns: Columns, declared: Mapping[str, Kind]) -> pl.DataFrame:
+    """Each value's text depends on that value alone, or one odd row would change the hashes of all."""
+    return as_text(
+        batch.select(_rewritten(batch[c.name], c.kind, declared.get(c.name)) for c in columns), columns
+    )
+
+
+def _rewritten(texts: pl.Series, kind: Kind, declared: Kind | None) -> pl.Expr:
+    values = named(texts.name)
+    if kind is Kind.FLOAT:
+        return values.cast(pl.Float64)
+    for form in _FORMS.get(declared, ()):
+        if (fits := texts.str.contains(f"^(?:{_PATTERNS[form]})$")).any():
+            values = pl.when(fits).then(_final(named(texts.name), form)).otherwise(values)
+    return values.alias(texts.name)
 
 
 def _final(values: pl.Expr, kind: Kind) -> pl.Expr:
@@ -66,8 +86,6 @@ def _final(values: pl.Expr, kind: Kind) -> pl.Expr:
     match kind:
         case Kind.UUID:
             return values.str.to_lowercase()
-        case Kind.FLOAT:
-            return values.cast(pl.Float64)
         case Kind.DATETIME:
             return seconds + _fraction(values)
         case Kind.INSTANT:

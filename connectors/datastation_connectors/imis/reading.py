@@ -8,7 +8,7 @@ import polars as pl
 
 from datastation.contracts.context import Context
 from datastation.contracts.errors import Failure
-from datastation.rows.columns import Column, Columns
+from datastation.rows.columns import Column, Columns, Kind
 from datastation.rows.spool import Spool
 from datastation_connectors.imis.definition import Definition
 from datastation_connectors.imis.joining import Joiner, Position, Repeats, next_offset
@@ -29,6 +29,7 @@ class Result:
         self.moved = False
         self._spool = spool
         self._types: dict[str, set[type]] = {}
+        self._declared: dict[str, Kind] = {}
         self._joiner = Joiner()
         self._pending: list[pl.DataFrame] = []
         self._keep: pl.Series | None = None
@@ -56,15 +57,15 @@ class Result:
         return verdict.repeats
 
     def columns(self, definition: Definition | None) -> list[Column]:
-        declared = definition.kinds(list(self._types)) if definition else {}
-        return settle_columns(self._types, declared, self._spool)
+        self._declared = definition.kinds(list(self._types)) if definition else {}
+        return settle_columns(self._types, self._declared, self._spool)
 
     def batches(self, columns: Columns) -> Iterator[pl.DataFrame]:
         start = 0
         for batch in self._spool:
             kept = batch if self._keep is None else batch.filter(self._keep.slice(start, batch.height))
             start += batch.height
-            yield final_text(kept, columns)
+            yield final_text(kept, columns, self._declared)
 
     def _add(self, offset: int, envelope: Envelope) -> None:
         page = read_page(envelope)

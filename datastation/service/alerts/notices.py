@@ -1,19 +1,14 @@
 """What an alert says, whichever way it travels."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Row
 
+from datastation.store.expiry import without_quotes
+
 _MOST_NAMED = 50
 _COUNTS = ("sent", "unchanged", "removed", "rejected", "held")
-# The parts of a step's error that may quote a row: rejected keys, a partner's reply, a request's path.
-_QUOTING = {
-    r"(\d rows? rejected)\..*": r"\1.",
-    r"( answered \d{3}[^:.]*): .*": r"\1.",
-    r"(https?://[^/\s]+)/\S+": r"\1/…",
-}
 
 
 @dataclass
@@ -39,10 +34,7 @@ def first_of(lines: list[str]) -> list[str]:
 def cause_of(run: Row[Any]) -> str:
     """The run's error, without what it quotes of the rows."""
     error: str = run.error or ""
-    if run.facts.get("step"):
-        for pattern, kept in _QUOTING.items():
-            error = re.sub(pattern, kept, error, flags=re.DOTALL)
-    return error
+    return without_quotes(error) if run.facts.get("step") else error
 
 
 def step_line(step: dict[str, Any]) -> str:
