@@ -228,15 +228,16 @@ class Edit:
 
 
 def require_secrets_if_moved(name: str, before: ConnectionOptions, connection: ConnectionOptions) -> bool:
-    """Whether its address has changed. If so, it may not rely on a saved secret."""
-    if (before.type, before.address()) == (connection.type, connection.address()):
+    """Whether its address has changed. If that or its proxy has, it may not rely on a saved secret."""
+    moved = (before.type, before.address()) != (connection.type, connection.address())
+    if not moved and getattr(connection, "proxy", None) in (None, getattr(before, "proxy", None)):
         return False
     # Any text will do as the seal: it only tells the secrets that were entered from those that were not.
     entered = connection.model_dump(mode="json", exclude_unset=True, context={"seal": lambda _: ""})
     if missing := missing_secrets(entered):
-        text = "the connection's address has changed, so enter this secret again."
+        text = f"the connection's {'address' if moved else 'proxy'} has changed, so enter this secret again."
         raise Invalid([(("connections", name, *place.split(".")), text) for place in missing])
-    return True
+    return moved
 
 
 def _require_valid(table: Table, name: str) -> None:

@@ -9,7 +9,7 @@ from tests.support.forms import FormPage, stored
 from tests.support.station_fixtures import to_crm
 from tests.support.web_fixtures import text_of
 
-TOKEN = "token-that-is-never-shown"  # noqa: S105
+TOKEN = "token-that-is-never-shown"
 
 
 def page_of(web, station, **connection):
@@ -54,11 +54,12 @@ def test_a_secret_can_be_removed_or_moved_to_the_environment(web, station):
     assert stored(web, "connections", "partner") == {"type": "sql", "url": {"env": "MEMBERS_URL"}}
 
 
-def test_the_test_uses_the_saved_secret_only_at_the_saved_address(api, receiver, start_receiver):
+@pytest.mark.parametrize("option", ["url", "proxy"])
+def test_the_test_uses_the_saved_secret_only_at_the_saved_address(api, receiver, start_receiver, option):
     api.press("test")
     assert receiver.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
     elsewhere = start_receiver()
-    api.press("test", {"url": elsewhere.url})
+    api.press("test", {option: elsewhere.url})
     assert "enter this secret again" in api.error_at("auth.token")
     assert "enter this secret again" in api.save().error_at("auth.token")
     assert not elsewhere.requests
