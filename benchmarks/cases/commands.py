@@ -23,8 +23,8 @@ def commands(bench):
     instant = [command(["--help"], "history"), command(["cron", "0 30 6 ? * MON-FRI"], "06:30")]
     stored = [
         command(["history"], "succeeded"),
-        command(["hashes", JOB, "show"], f"{bench.database.rows:,}"),
-        command(["hashes", JOB, "show", FIRST_ID], "sent"),
+        command(["hashes", JOB, "show"], str(bench.database.rows)),
+        command(["hashes", JOB, "show", FIRST_ID], "accepted"),
     ]
     bench.compare(*instant, *stored)
     yield from (seconds(each, 0.3) for each in instant)

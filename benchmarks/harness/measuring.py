@@ -59,6 +59,7 @@ class Contender:
 
     def run(self):
         self.prepare()
+        os.sync()  # or this one would wait for the disk to take what another wrote
         sample, printed = measure(self.command, **self.options)
         if self.clock:
             sample = replace(sample, seconds=self.clock())

@@ -23,6 +23,7 @@ def entity_row(item):
 
 url, username, password, endpoint, query, folder = sys.argv[1:]
 os.environ["SCHEMA__NAMING"] = "direct"  # keeps the columns' names
+os.environ["DATA_WRITER__QUOTING"] = "quote_minimal"  # or a null is written as empty text
 form = {"grant_type": "password", "username": username, "password": password}
 client = {
     "base_url": f"{url}/",

@@ -39,7 +39,13 @@ def xml_as_json_lines(files, path):
 def read(files, names, width, scratch):
     readers = {
         ".csv": lambda: duckdb.read_csv(
-            files, header=True, all_varchar=True, sep=",", quotechar='"', escapechar='"'
+            files,
+            header=True,
+            all_varchar=True,
+            allow_quoted_nulls=False,
+            sep=",",
+            quotechar='"',
+            escapechar='"',
         ),
         ".json": lambda: read_json(files, names),
         ".jsonl": lambda: read_json(files, names),

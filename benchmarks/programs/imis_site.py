@@ -2,7 +2,7 @@
 
 imis_site.py VERSION ROWS LATENCY FOLDER
 
-FOLDER gets members.csv, and pages.txt with a line for each page that is asked for.
+FOLDER gets members.csv, and pages.txt with a line for each page that is served.
 """
 
 import csv
@@ -27,11 +27,12 @@ class Site(ImisSimulator):
     def answer(self, request):
         if not request.argument("QueryName"):
             return super().answer(request)
-        with Path(folder, "pages.txt").open("a") as log:
-            print(f"{request.path}?{urlencode(request.arguments)}", file=log)
         key = request.path, request.argument("offset"), request.argument("limit")
         if key not in pages:
             pages[key] = super().answer(request)
+        if pages[key].status == 200:
+            with Path(folder, "pages.txt").open("a") as log:
+                print(f"{request.path}?{urlencode(request.arguments)}", file=log)
         time.sleep(self.latency)
         return pages[key]
 
