@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeGuard
 
-from pydantic import AfterValidator, BeforeValidator, field_serializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_serializer, model_validator
 
 from datastation.contracts.options import REQUIRED, Duration, Options, ZoneName, option
 from datastation.contracts.templates import uses
 from datastation.contracts.validation import validated
 from datastation.definitions.alerts import Alerts
+from datastation.definitions.connections import connector_named_in
 from datastation.definitions.names import ColumnNames, JobNames, listed
-from datastation.definitions.sources import AnySource
-from datastation.definitions.steps import AnyStep, Step
+from datastation.definitions.sources import AnySource, source_model
+from datastation.definitions.steps import AnyStep, BaseStep, Step
+from datastation.definitions.watch import FileWatch
 
 
 def _crontab(expression: str) -> str:
@@ -44,7 +46,7 @@ class Delta(Options):
 class Job(Options):
     app: str = option("", "App", "The project that the job belongs to, for the App Filter.", max_length=100)
     description: str = option("", "Description", "A note for other admins.", multiline=True)
-    enabled: bool = option(True, "On", "A job that is off is not started by its schedules.")
+    enabled: bool = option(True, "On", "A job that is off is not started by schedules, other jobs' successes or files.")
     schedule: Annotated[list[Crontab], BeforeValidator(_crontabs)] = option(
         [], "Crontab Schedule", "One crontab or several. With none, the job runs on demand."
     )
@@ -76,6 +78,12 @@ class Job(Options):
         "It starts when all of these jobs have succeeded since its last run.",
         advanced=True,
     )
+    watch: FileWatch | None = option(
+        None,
+        "Dropped files",
+        "Start a run for each file that arrives. With no source, that file is the source.",
+        advanced=True,
+    )
     retries: int = option(
         0, "Retries", "How many times a failed run is tried again by itself.", advanced=True, ge=0, le=100
     )
@@ -92,37 +100,69 @@ class Job(Options):
         "info", "Log level", "The least that a run's log records.", advanced=True
     )
     alerts: Alerts | None = option(None, "Alerts", "Without any, errors go to the default recipients.")
-    steps: list[AnyStep] = option([], "Steps", "The deliveries, in order.")
+    steps: list[AnyStep] = option([], "Steps", "The deliveries and control steps, in order.")
 
     @field_serializer("schedule")
     def _as_written(self, crontabs: list[Crontab]) -> object:
         items = [each.cron if each.enabled else each.model_dump() for each in crontabs]
         return items[0] if len(items) == 1 and crontabs[0].enabled else items
 
-    def order_of(self, step: Step) -> int:
+    def order_of(self, step: BaseStep) -> int:
         position = [each.name for each in self.steps].index(step.name) + 1
         return position if step.order is None else step.order
 
     @property
-    def ordered_steps(self) -> list[Step]:
+    def ordered_steps(self) -> list[BaseStep]:
         return sorted(self.steps, key=self.order_of)
 
     @property
     def connections(self) -> set[str]:
-        return {step.connection for step in self.steps} | ({self.source.connection} if self.source else set())
+        destinations = {step.connection for step in self.steps if isinstance(step, Step)}
+        return destinations | {part.connection for part in (self.source, self.watch) if part}
 
-    def sends_rows(self, step: Step) -> bool:
-        return self.source is not None and step.body is None and (step.has_body or "row" in step.uses.names)
+    @property
+    def reads_dropped_file(self) -> bool:
+        return bool(self.source and self.watch and "source" not in self.model_fields_set)
+
+    @property
+    def stages(self) -> list[list[BaseStep]]:
+        """Its steps in order, with those that run side by side together."""
+        stages: list[list[BaseStep]] = []
+        for step in self.ordered_steps:
+            if not (step.with_previous and stages):
+                stages.append([])
+            stages[-1].append(step)
+        return stages
+
+    def sends_rows(self, step: BaseStep) -> TypeGuard[Step]:
+        if self.source is None or not isinstance(step, Step):
+            return False
+        return step.body is None and (step.has_body or "row" in step.uses.names)
+
+    def delivers(self, step: BaseStep) -> bool:
+        """Whether rows leave through the step, to a connection or to a script."""
+        return self.sends_rows(step) or step.hands_rows_over
 
     def keys_of(self, step: Step) -> list[str]:
         return step.keys or (self.delta.keys if self.delta else [])
 
-    def hashes(self, step: Step) -> bool:
+    def hashes(self, step: BaseStep) -> TypeGuard[Step]:
         """Whether the step sends only what changed."""
         return self.sends_rows(step) and (self.delta is not None if step.delta is None else step.delta)
 
     def sends_empty(self, step: Step) -> bool:
         return self.send_empty if step.send_empty is None else step.send_empty
+
+    @model_validator(mode="after")
+    def _dropped_file_as_source(self, info: ValidationInfo) -> Self:
+        """It is left unset, and so is never saved. Where no step wants rows, the file may be of any kind."""
+        if self.watch and not self.source:
+            given = self.watch.as_source()
+            self.model_fields_set.discard("source")
+            vars(self)["source"] = source_model(connector_named_in(given, info)).model_validate(given)
+            if self.steps and not self.delta and not any(self.sends_rows(s) or s.reads_source for s in self.steps):
+                vars(self)["source"] = None
+        return self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -145,7 +185,14 @@ class Job(Options):
                 raise ValueError(f"the step '{step.name}' {problem}")
         return self
 
-    def _problem_with(self, step: Step) -> str | None:
+    def _problem_with(self, step: BaseStep) -> str | None:
+        if step.reads_source and not self.source:
+            return "works on the source's rows, and the job has no source"
+        if step.needs_every_row and self.source and self.source.since:
+            return "needs every row, which a changed-since read does not fetch; give it a job of its own"
+        return self._problem_with_delivery(step) if isinstance(step, Step) else None
+
+    def _problem_with_delivery(self, step: Step) -> str | None:
         if not self.sends_rows(step):
             if about_rows := step.row_options():
                 return f"has no rows to send, so it cannot have `{about_rows[0]}`"
@@ -154,6 +201,8 @@ class Job(Options):
             return "needs `keys`, as the job has no `delta`"
         if self.hashes(step):
             # Its one set of hashes cannot stand for several places.
+            if step.repeats:
+                return "sends only changes, so it cannot repeat; set delta = false on it, or make one step for each"
             return (
                 "sends only changes, so inputs cannot choose where they go"
                 if _placed_by_inputs(step)
@@ -171,8 +220,7 @@ class Job(Options):
 
 
 def _placed_by_inputs(step: Step) -> bool:
-
-    return "inputs" in uses(step.place()).names
+    return any("inputs" in uses(each.place()).names for each in (step, step.removal_step) if each)
 
 
 def parse_job(name: str, document: Any, connection_types: Mapping[str, str]) -> Job:

@@ -1,5 +1,7 @@
 """A step: the keys that every step has, joined with those of its connector."""
 
+import json
+from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -14,7 +16,7 @@ from pydantic import (
 )
 
 from datastation.contracts.connector import Connector, Destination, FileStore, StepOptions
-from datastation.contracts.options import REQUIRED, Options, option
+from datastation.contracts.options import REQUIRED, Duration, Options, option
 from datastation.contracts.templates import TemplateText, Uses, uses
 from datastation.definitions.connections import connector_named_in, joined
 from datastation.definitions.fields import CHANGE, Condition, Fields, leaves, mentions_change
@@ -22,6 +24,7 @@ from datastation.definitions.names import ColumnNames, Name
 from datastation.formats import AnyFormat, format_class
 from datastation.formats.base import Format
 
+MOST_TIMES = 10_000
 _FORMAT_BY_ENDING = {
     ".json": "json",
     ".jsonl": "jsonl",
@@ -58,13 +61,24 @@ class Removals(Options):
     format: AnyFormat | None = option(None, "Format", "Where it differs from the step's.")
 
 
+def _names_in(expression: str) -> frozenset[str]:
+    return uses("{{ " + expression + " }}").names
+
+
 def _expression(text: str) -> str:
-    uses("{{ " + text + " }}")
+    _names_in(text)
     return text
 
 
-class Step(StepOptions):
-    connector: ClassVar[type[Connector[Any]]]
+def _list_as_expression(given: object) -> object:
+    return json.dumps(given, ensure_ascii=False, default=str) if isinstance(given, list) else given
+
+
+Expression = Annotated[str, AfterValidator(_expression)]
+
+
+class BaseStep(StepOptions):
+    """What deliveries and control steps have in common."""
 
     name: Name = option(REQUIRED, "Name", "Shown in the history. It also names the step's hashes.")
     order: int | None = option(None, "Order", "Steps run from the lowest number up.")
@@ -72,13 +86,92 @@ class Step(StepOptions):
     when: Literal["success", "failure", "always"] = option(
         "success", "Condition", "Run if nothing has failed so far, if something has, or either way."
     )
-    condition: Annotated[str, AfterValidator(_expression)] | None = option(
+    condition: Expression | None = option(
         None,
         "If",
         "An expression such as steps.crm.sent > 0, in place of the condition.",
         advanced=True,
         alias="if",
     )
+    ignore_failure: bool | Expression = option(
+        False,
+        "Ignore a failure",
+        "true, or an expression such as '404' in error. The run then goes on as if this step had not failed.",
+        advanced=True,
+    )
+    with_previous: bool = option(
+        False, "Beside the step before", "Both run at once, and the next step waits for both.", advanced=True
+    )
+    for_each: Annotated[Expression, BeforeValidator(_list_as_expression)] | None = option(
+        None,
+        "Repeat for each",
+        "A list such as ['east', 'west'], or a column such as source.Chapter. Templates see each as item.",
+        advanced=True,
+    )
+    until: Expression | None = option(
+        None, "Repeat until", "An expression such as step.outputs.reply.status == 'done'.", advanced=True
+    )
+    max_times: int | None = option(
+        None,
+        "Most repeats",
+        "The step fails if it would need more. For a list it is 1,000 unless set.",
+        advanced=True,
+        ge=1,
+        le=MOST_TIMES,
+    )
+    repeat_delay: Duration = option(
+        timedelta(seconds=1),
+        "Pause between repeats",
+        "While its expression does not hold yet.",
+        advanced=True,
+    )
+
+    @property
+    def harmless(self) -> bool:
+        """It touches nothing outside the run."""
+        return False
+
+    @property
+    def hands_rows_over(self) -> bool:
+        """Its action gives the source's rows to something outside the run."""
+        return False
+
+    @property
+    def needs_every_row(self) -> bool:
+        """Its action works on the whole source."""
+        return False
+
+    @property
+    def reads_source(self) -> bool:
+        return self.needs_every_row or bool(self.for_each and "source" in _names_in(self.for_each))
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.for_each or self.until)
+
+    @property
+    def reads_outputs(self) -> bool:
+        """Errs on the side of yes."""
+        return "outputs" in repr(self).lower()
+
+    @model_validator(mode="after")
+    def _one_course(self) -> Self:
+        if self.condition and "when" in self.model_fields_set:
+            raise ValueError("`when` is shorthand for `if`; keep one of them")
+        if self.for_each and self.until:
+            raise ValueError("a step repeats `for_each` item or `until` something holds; keep one of them")
+        if self.until and not self.max_times:
+            raise ValueError("`until` needs `max_times`, so that it cannot repeat for ever")
+        if self.max_times and not self.repeats:
+            raise ValueError("`max_times` needs `for_each` or `until`")
+        return self
+
+
+class Step(BaseStep):
+    """A delivery to a connection."""
+
+    connector: ClassVar[type[Connector[Any]]]
+
     connection: str = option(REQUIRED, "Connection", "Where the rows go.")
     format: AnyFormat | None = option(None, "Format", "How the rows are written.")
     body: TemplateText | None = option(
@@ -163,8 +256,8 @@ class Step(StepOptions):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.condition and "when" in self.model_fields_set:
-            raise ValueError("`when` is shorthand for `if`; keep one of them")
+        if "item" in self.names_used and not self.for_each:
+            raise ValueError("`item` can be used only in a step that has `for_each`")
         if self.body is not None:
             self._check_fixed_body()
         if "row" in self.uses.names and (self.to_files or not self.per_row):
@@ -230,8 +323,14 @@ def step_model(connector: type[Connector[Any]]) -> type[Step]:
     return model
 
 
-def _step(given: Any, info: ValidationInfo) -> Step:
+def _step(given: Any, info: ValidationInfo) -> BaseStep:
+    if isinstance(given, dict) and "action" in given:
+        from datastation.definitions.actions import ControlStep
+
+        if "connection" in given:
+            raise ValueError("a step has a `connection` or an `action`; keep one of them")
+        return ControlStep.model_validate(given)
     return step_model(connector_named_in(given, info)).model_validate(given)
 
 
-AnyStep = Annotated[SerializeAsAny[Step], BeforeValidator(_step)]
+AnyStep = Annotated[SerializeAsAny[BaseStep], BeforeValidator(_step)]

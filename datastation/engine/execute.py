@@ -12,11 +12,12 @@ from sqlalchemy import select
 
 from datastation.contracts.errors import DataStationError
 from datastation.contracts.options import duration_text
-from datastation.engine.flow import Verdict, carry_out, verdict, verdict_of
+from datastation.engine.flow import carry_out
 from datastation.engine.journal import Journal, Listener
 from datastation.engine.results import Fault
 from datastation.engine.run import Run
 from datastation.engine.stopping import Cancelled, TimedOut
+from datastation.engine.verdicts import Verdict, verdict, verdict_of
 from datastation.ledger import upkeep
 from datastation.store.catalog import load_job
 from datastation.store.claims import Claim, ClaimLost

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -56,6 +57,7 @@ class Feed(ABC):
             for batch in self._folding.fold(unfolded, self.shape, self.run.scratch):
                 self.run.stop.check()
                 self.source.add(batch, [self.take(batch)])
+            self._folding = None  # a step that repeats folds once
 
     @abstractmethod
     def take(self, batch: pl.DataFrame) -> pl.Series: ...
@@ -111,7 +113,7 @@ class FullFeed(Feed):
             return False
         # An interrupted delivery may yet turn out to have used the next file number.
         settled = step.names_used <= _KNOWN_BEFORE_THE_READ and not self.ledger.memory.get("publishing")
-        return settled and not (step.row_format.batch_rows or step.sort)
+        return settled and not (step.row_format.batch_rows or step.sort or step.repeats)
 
     def take(self, batch: pl.DataFrame) -> pl.Series:
         rows = self.sendable(self.shape.apply(batch, "added"), self._outbox)
@@ -122,6 +124,7 @@ class FullFeed(Feed):
             self._outbox.count += rows.height
         return batch[ROW].clear()
 
+    @cached_property
     def outbox(self) -> Outbox:
         if self._writer:
             self._writer.finish()

@@ -1,143 +1,171 @@
-"""The course of a run: the source, then each step whose condition holds."""
+"""The course of a run: the jobs that it needs, the source, then each step whose condition holds."""
 
 import time
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from datastation.contracts.errors import DataStationError, Failure
 from datastation.contracts.templates import evaluate
-from datastation.definitions.steps import Step
+from datastation.definitions.steps import BaseStep, Step
+from datastation.engine import dropped
+from datastation.engine.conditions import last_deliveries, is_asked_for, reason_to_skip
 from datastation.engine.reading import SourceRead, read_source
-from datastation.engine.results import Fault, StepResult
+from datastation.engine.repeating import repeat
+from datastation.engine.results import Fault, counted, fit_to_keep
+from datastation.engine.resuming import resume
 from datastation.engine.run import Run
 from datastation.engine.step import send_fixed, send_rows
+from datastation.engine.stopping import Cancelled
+from datastation.engine.verdicts import verdict
 from datastation.rows.expressions import MappingError
 
-
-@dataclass(frozen=True)
-class Verdict:
-    status: str
-    error: str | None
-    facts: dict[str, Any]
+if TYPE_CHECKING:
+    from datastation.definitions.actions import ControlStep
 
 
 def carry_out(run: Run) -> None:
     job = run.job
-    steps = [step for step in job.ordered_steps if _is_asked_for(run, step)]
+    steps = [step for step in job.ordered_steps if is_asked_for(run, step)]
+    if run.request.retry_of:
+        resume(run)
+    if job.needs and run.request.mode == "send":
+        from datastation.engine.waiting import meet_needs
+
+        with _recording_faults(run, run.faults):
+            meet_needs(run)
     read: SourceRead | None = None
-    if job.source:
-        with _recording_faults(run, None, job.source.connection):
-            read = read_source(run, [step for step in steps if job.sends_rows(step)])
-    for step in job.ordered_steps:
-        result = run.results[step.name]
-        if step in steps and not any(fault.stops_run for fault in run.faults):
-            with _recording_faults(run, result, step.connection):
-                _take_step(run, step, read)
-        if result.status == "queued":
-            result.status = "skipped"
-        result.ended = time.time()
+    if job.source and not run.faults:
+        run.source_tried = True
+        with _recording_faults(run, run.faults, connection=job.source.connection):
+            read = read_source(run, [step for step in steps if not run.results[step.name].earlier])
+    for stage in job.stages:
+        if not any(fault.stops_run for fault in run.faults):
+            _take_stage(run, [step for step in stage if step in steps], read)
+        for step in stage:
+            result = run.results[step.name]
+            result.status = "skipped" if result.status == "queued" else result.status
+            result.ended = result.ended or time.time()
+        run.past += stage
     # A step that was skipped needs a full read to catch up.
-    caught_up = all(run.results[step.name].status == "succeeded" for step in steps if job.sends_rows(step))
+    readers = [step for step in steps if job.sends_rows(step) or step.reads_source]
+    caught_up = all(run.results[step.name].status == "succeeded" for step in readers)
     if read and read.since and caught_up and verdict(run).status == "succeeded":
-        with _recording_faults(run, None, None):
+        with _recording_faults(run, run.faults):
             read.since.save()
-
-
-def _is_asked_for(run: Run, step: Step) -> bool:
-    if run.request.steps is not None and step.name not in run.request.steps:
-        return False
-    return run.job.hashes(step) if run.request.mode == "seed" else step.enabled
+    dropped.finish(run)
 
 
 @contextmanager
-def _recording_faults(run: Run, result: StepResult | None, connection: str | None) -> Iterator[None]:
-    name = result.name if result else None
+def _recording_faults(
+    run: Run, faults: list[Fault], step: str | None = None, connection: str | None = None
+) -> Iterator[None]:
     try:
         yield
     except SystemExit:
         raise
     except BaseException as error:  # a panic in Polars is not an Exception
-        fault = Fault.of(Failure(str(error)) if isinstance(error, MappingError) else error, name, connection)
+        fault = Fault.of(Failure(str(error)) if isinstance(error, MappingError) else error, step, connection)
         if not isinstance(error, DataStationError):
-            run.journal.log(name).debug(traceback.format_exc())
-        run.journal.log(name).error(fault.message)
-        run.faults.append(fault)
-        if result:
+            run.journal.log(step).debug(traceback.format_exc())
+        run.journal.log(step).error(fault.message)
+        faults.append(fault)
+        if step:
+            result = run.results[step]
             result.status = "cancelled" if fault.cause == "Cancelled" else "failed"
-            result.error = fault.message
+            result.error, result.ended = fault.message, time.time()
 
 
-def _take_step(run: Run, step: Step, read: SourceRead | None) -> None:
-    run.stop.check()
+def _take_stage(run: Run, steps: list[BaseStep], read: SourceRead | None) -> None:
+    """Steps that run side by side see the run as it was before them, and nothing of one another."""
+    faults: dict[str, list[Fault]] = {step.name: [] for step in steps}
+    due = [step for step in steps if _is_due(run, step, read, faults[step.name])]
+    if len(due) == 1:
+        _take_step(run, due[0], read, faults[due[0].name])
+    elif due:
+        assert run.ledgers  # loaded once, before the threads ask for them
+        with ThreadPoolExecutor(len(due)) as pool:
+            taken = [pool.submit(_take_step, run, step, read, faults[step.name]) for step in due]
+            try:
+                wait(taken)
+            except KeyboardInterrupt:
+                run.stop.give(Cancelled())
+        for each in taken:
+            each.result()
+    for step in steps:
+        _weigh(run, step, faults[step.name])
+
+
+def _is_due(run: Run, step: BaseStep, read: SourceRead | None, faults: list[Fault]) -> bool:
+    with _recording_faults(run, faults, step.name), _allowing_for_dry_run(run, step):
+        run.stop.check()
+        if reason := reason_to_skip(run, step, read):
+            run.journal.log(step.name).info(f"Skipped: {reason}.")
+        return reason is None
+    return False
+
+
+@contextmanager
+def _allowing_for_dry_run(run: Run, step: BaseStep) -> Iterator[None]:
+    """It gets no replies and takes few actions, so outputs that a real run would have are missing."""
+    try:
+        yield
+    except Failure as error:
+        if not (run.dry and step.reads_outputs):
+            raise
+        run.results[step.name].status = "skipped"
+        run.journal.log(step.name).info(f"Skipped: it reads outputs, which a dry run may lack. {error}")
+
+
+def _take_step(run: Run, step: BaseStep, read: SourceRead | None, faults: list[Fault]) -> None:
     result, log = run.results[step.name], run.journal.log(step.name)
-    if reason := _reason_to_skip(run, step, read):
-        log.info(f"Skipped: {reason}.")
-        return
-    result.status, result.started = "running", time.time()
+    connection = step.connection if isinstance(step, Step) else None
+    with _recording_faults(run, faults, step.name, connection), _allowing_for_dry_run(run, step):
+        result.status, result.started = "running", time.time()
+        repeat(run, step, read, lambda: _take_once(run, step, read))
+        result.shortfalls = list(dict.fromkeys(result.shortfalls))
+        for shortfall in result.shortfalls:
+            log.warning(shortfall)
+        result.error = fit_to_keep(" ".join(filter(None, [*result.shortfalls, result.error]))) or None
+        if isinstance(step, Step):
+            _conclude_delivery(run, step)
+        result.status, result.ended = "partial" if result.error else "succeeded", time.time()
+
+
+def _take_once(run: Run, step: BaseStep, read: SourceRead | None) -> None:
     if read and run.job.sends_rows(step):
         send_rows(run, step, read)
-    else:
+    elif isinstance(step, Step):
         send_fixed(run, step)
-    for shortfall in result.shortfalls:
-        log.warning(shortfall)
-    result.error = " ".join(filter(None, [*result.shortfalls, result.error])) or None
-    result.status = "partial" if result.error else "succeeded"
-    counts = {name: getattr(result, name) for name in ("sent", "unchanged", "removed", "rejected", "held")}
-    told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "sent")
-    log.info(
-        ("Dry run: " if run.dry else "Done: ") + (told if run.job.sends_rows(step) else "1 message") + "."
-    )
+    else:
+        from datastation.engine.actions import perform
+
+        perform(run, cast("ControlStep", step), read)
 
 
-def _reason_to_skip(run: Run, step: Step, read: SourceRead | None) -> str | None:
-    sends_rows = run.job.sends_rows(step)
-    if sends_rows and read is None:
-        return "the source failed"
-    if run.request.mode == "seed" or run.row_limit is not None:
-        return None
-    if step.condition:
-        return None if evaluate(step.condition, run.scope()) else "its condition does not hold"
-    if step.when == "failure":
-        return None if run.faults else "nothing has failed"
-    if step.when == "success" and run.faults:
-        return "something before it failed"
-    if step.when == "success" and not sends_rows and not _has_news_to_tell(run, step):
-        return "no earlier step has delivered anything since it last ran"
-    return None
+def _conclude_delivery(run: Run, step: Step) -> None:
+    result = run.results[step.name]
+    if run.job.sends_rows(step):
+        counts = {
+            name: getattr(result, name) for name in ("sent", "unchanged", "removed", "rejected", "held")
+        }
+        told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count or name == "sent")
+    else:
+        told = counted(result.requests if step.repeats else 1, "message")
+        if not result.shortfalls:
+            run.ledgers[step.name].remember(told=last_deliveries(run))
+    run.journal.log(step.name).info(f"{'Dry run' if run.dry else 'Done'}: {told}.")
 
 
-def _has_news_to_tell(run: Run, notice: Step) -> bool:
-    job = run.job
-    earlier = [
-        step
-        for step in job.ordered_steps
-        if job.order_of(step) < job.order_of(notice) and job.sends_rows(step)
-    ]
-    if not earlier or job.sends_empty(notice):
-        return True
-    told = run.ledgers[notice.name].memory.get("succeeded", 0)
-    return any(
-        run.ledgers[step.name].memory.get("delivered", 0) > told or (run.dry and run.results[step.name].sent)
-        for step in earlier
-    )
-
-
-def verdict(run: Run) -> Verdict:
-    results = run.results.values()
-    if run.faults:
-        return verdict_of(next((fault for fault in run.faults if fault.stops_run), run.faults[0]))
-    if partial := [result for result in results if result.status == "partial"]:
-        only_rejections = not any(result.shortfalls for result in partial)
-        first = next((result for result in partial if result.shortfalls), partial[0])
-        cause = "Rejected" if only_rejections else "Held"
-        return Verdict("partial", f"{first.name}: {first.error}", {"cause": cause, "step": first.name})
-    return Verdict("succeeded", None, {})
-
-
-def verdict_of(fault: Fault) -> Verdict:
-    facts = {"cause": fault.cause, "step": fault.step, "refused_connection": fault.refused_connection}
-    error = f"{fault.step}: {fault.message}" if fault.step else fault.message
-    return Verdict("cancelled" if fault.cause == "Cancelled" else "failed", error, facts)
+def _weigh(run: Run, step: BaseStep, faults: list[Fault]) -> None:
+    """The step's fault, if it had one, fails the run unless the step says to ignore it."""
+    if faults and step.ignore_failure and not faults[0].stops_run:
+        with _recording_faults(run, faults):
+            scope = run.scope_after(step) | {"error": faults[0].message}
+            if step.ignore_failure is True or evaluate(step.ignore_failure, scope):
+                run.results[step.name].ignored = True
+                run.ignored.append(faults.pop())
+                run.journal.log(step.name).warning("The failure is ignored, and the run goes on.")
+    run.faults += faults

@@ -1,5 +1,6 @@
 """The source's rows that some step may need again after the read."""
 
+import threading
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,6 +19,7 @@ class KeptRows:
         self._spool = spool
         self._firsts: list[int] = []
         self._few: list[pl.DataFrame] = []
+        self._joining = threading.Lock()  # steps may read side by side
 
     def add(self, batch: pl.DataFrame, wanted: list[pl.Series]) -> None:
         """`wanted` holds each step's row numbers."""
@@ -36,9 +38,10 @@ class KeptRows:
                 self._join_few()
 
     def _join_few(self) -> None:
-        if self._few:
-            self._append(pl.concat(self._few, rechunk=True))
-            self._few.clear()
+        with self._joining:
+            if self._few:
+                self._append(pl.concat(self._few, rechunk=True))
+                self._few.clear()
 
     def _append(self, batch: pl.DataFrame) -> None:
         self._firsts.append(batch[ROW][0])

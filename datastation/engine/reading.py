@@ -2,16 +2,19 @@
 
 import uuid
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
 from datastation.contracts.connector import FileStore, Reading, ReadRequest, Source
 from datastation.contracts.retry import with_retries
-from datastation.definitions.steps import Step
+from datastation.definitions.alerts import SOURCE_COPY
+from datastation.definitions.steps import BaseStep
+from datastation.engine import dropped
 from datastation.engine.delta_feed import DeltaFeed
 from datastation.engine.feeds import Feed, FullFeed
 from datastation.engine.file_names import file_path
@@ -34,6 +37,11 @@ class SourceRead:
     moved: bool = False
     guessed: bool = False
     since: ChangedSince | None = None
+    columns: Columns = ()
+    rows: Iterable[pl.DataFrame] = ()  # all of them only if some step reads the source itself
+
+    def every_row(self) -> Iterator[pl.DataFrame]:
+        return (batch.drop(ROW) for batch in self.rows)
 
 
 @contextmanager
@@ -48,13 +56,25 @@ def open_source(run: Run, request: ReadRequest) -> Iterator[Reading]:
         from datastation.formats.reading import FileQuery, read_file
 
         assert isinstance(connector, FileStore) and isinstance(source, FileQuery)
-        path, local = file_path(source.path, request.scope), run.scratch / uuid.uuid4().hex
-        with_retries(lambda: connector.read(path, local), connector.context, connector.connection.attempts)
+        local = run.scratch / uuid.uuid4().hex
+        if run.job.reads_dropped_file:
+            path = dropped.fetch(run, connector, local)
+        else:
+            path, attempts = file_path(source.path, request.scope), connector.connection.attempts
+            with_retries(lambda: connector.read(path, local), connector.context, attempts)
+        _keep_for_alert(run, path, local)
         with read_file(local, path, source, run.scratch, request.limit) as reading:
             yield reading
 
 
-def read_source(run: Run, steps: list[Step]) -> SourceRead:
+def _keep_for_alert(run: Run, path: str, local: Path) -> None:
+    wanted = run.job.alerts and run.job.alerts.attach_source and not run.dry
+    if wanted and run.journal.has_room_for(SOURCE_COPY, local.stat().st_size):
+        with local.open("rb") as body:
+            run.journal.keep_payload(SOURCE_COPY, path, None, body)
+
+
+def read_source(run: Run, steps: Sequence[BaseStep]) -> SourceRead:
     assert run.job.source
     log, read = run.journal.log(), SourceRead()
     parameters = {}
@@ -96,14 +116,16 @@ def _columns(run: Run, reading: Reading) -> Columns:
 
 
 class _Intake:
-    def __init__(self, run: Run, read: SourceRead, columns: Columns, steps: list[Step]) -> None:
+    def __init__(self, run: Run, read: SourceRead, columns: Columns, steps: Sequence[BaseStep]) -> None:
         self._read, self._columns = read, columns
         self._kept = KeptRows(run.spool())
+        self._keep_all = any(step.reads_source for step in steps)
+        read.columns, read.rows = columns, self._kept
         for key in run.job.delta.keys if run.job.delta else ():
             require_column(columns, key, "key column")
         if read.since:
             read.since.expect(columns)
-        for step in steps:
+        for step in filter(run.job.sends_rows, steps):
             with self._failing_only(step.name):
                 read.feeds[step.name] = (DeltaFeed if run.job.hashes(step) else FullFeed)(
                     run, step, columns, self._kept
@@ -121,7 +143,7 @@ class _Intake:
             return
         batch = as_text(batch, self._columns).with_row_index(ROW, first_row)
         feeds = [feed for feed in self._read.feeds.values() if isinstance(feed, Feed)]
-        wanted = []
+        wanted = [batch[ROW]] if self._keep_all else []
         if self._read.since:
             self._read.since.offer(batch)
         for feed in feeds:

@@ -16,7 +16,7 @@ MOST_KEPT, _MOST_LOGGED, _MOST_SUMMED = 10_000, 20, 3
 
 class Rejects:
     def __init__(self) -> None:
-        self.count = 0
+        self.count = self._reported = 0
         self._kept: list[tuple[list[str | None], str, str, dict[str, Any]]] = []
 
     def add(self, rows: pl.DataFrame, reasons: str | Sequence[str] | pl.Series) -> None:
@@ -39,9 +39,11 @@ class Rejects:
 
     def report(self, journal: Journal, step: str) -> None:
         log = journal.log(step)
-        for _, label, reason, _ in self._kept[:_MOST_LOGGED]:
+        news, unlogged = self._kept[self._reported :], self.count - self._reported - _MOST_LOGGED
+        for _, label, reason, _ in news[:_MOST_LOGGED]:
             log.warning(f"Rejected {label}: {reason}")
-        if self.count > _MOST_LOGGED:
-            log.warning(f"{counted(self.count - _MOST_LOGGED, 'more row')} rejected.")
-        for kept in self._kept:
+        if unlogged > 0:
+            log.warning(f"{counted(unlogged, 'more row')} rejected.")
+        for kept in news:
             journal.keep_rejection(step, *kept)
+        self._reported = self.count

@@ -3,10 +3,14 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from datastation.contracts.errors import DataStationError, SignInRefused, Stopped
+from datastation.contracts.errors import DataStationError, Failure, SignInRefused, Stopped
 from datastation.contracts.secrets import redact
 
 _LONGEST_ERROR = 2000
+
+
+class Ending(Failure):
+    """A step has ended the run as failed."""
 
 
 @dataclass
@@ -26,9 +30,19 @@ class StepResult:
     ended: float | None = None
     # Why it is partial, other than rejected rows.
     shortfalls: list[str] = field(default_factory=list)
+    ignored: bool = False  # it failed, and the run went on as if it had not
+    outputs: dict[str, Any] = field(default_factory=dict)
+    other_run: int | None = None  # that it started or waited for
+    items_done: list[str] = field(default_factory=list)  # a mark for each, so that a retry passes over them
+    # In a retry that did not repeat it: its result in the run where it succeeded, with that `run`.
+    earlier: dict[str, Any] | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def as_seen(self) -> dict[str, Any]:
+        """By later steps."""
+        return self.earlier or self.as_dict()
 
 
 @dataclass(frozen=True)
@@ -54,12 +68,16 @@ class Fault:
                 f"Unexpected fault ({type(error).__name__}: {error}). Set log_level to debug for details."
             )
         return cls(
-            redact(message)[:_LONGEST_ERROR],
+            fit_to_keep(message),
             type(error).__name__,
             step,
             connection if isinstance(error, SignInRefused) else None,
             isinstance(error, Stopped),
         )
+
+
+def fit_to_keep(message: str) -> str:
+    return redact(message).replace("\0", "\ufffd")[:_LONGEST_ERROR]
 
 
 def counted(count: int, noun: str) -> str:

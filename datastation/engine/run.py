@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from datastation.contracts.connector import Connector
 from datastation.contracts.templates import RunNumber
 from datastation.definitions.jobs import Job
-from datastation.definitions.steps import Step
+from datastation.definitions.steps import BaseStep, Step
 from datastation.engine.context import StoreContext
 from datastation.engine.journal import Journal
 from datastation.engine.results import Fault, StepResult
@@ -40,7 +40,15 @@ class Run:
     started: float = field(default_factory=time.time)
     row_limit: int | None = None  # of a preview
     rows_read: int = 0
+    source_tried: bool = False
+    past: list[BaseStep] = field(default_factory=list)  # the steps whose turn is over
     faults: list[Fault] = field(default_factory=list)
+    ignored: list[Fault] = field(default_factory=list)
+    turns: dict[str, dict[str, Any]] = field(default_factory=dict)  # by step: where its repeating stands
+    children: dict[int, str] = field(default_factory=dict)  # runs that it queued, with their jobs
+    outputs: dict[str, Any] = field(default_factory=dict)
+    parting_words: str | None = None  # of the step that ended it as succeeded
+    forgiven: int = 0  # how many faults came before that step
 
     @property
     def job(self) -> Job:
@@ -67,9 +75,9 @@ class Run:
     def inputs(self) -> dict[str, Any]:
         return self.job.inputs | self.request.inputs
 
-    def scope(self) -> dict[str, Any]:
+    def scope(self, step: BaseStep | None = None) -> dict[str, Any]:
         """What templates and conditions see at this point of the run."""
-        ended = [result.as_dict() for result in self.results.values() if result.ended is not None]
+        ended = [self.results[each.name].as_seen() for each in self.past]
         zone = ZoneInfo(self.zone)
         return {
             "job": {"name": self.saved.name, "app": self.job.app},
@@ -81,9 +89,26 @@ class Run:
             "error": self.faults[0].message if self.faults else None,
             "rows_read": self.rows_read,
             "inputs": self.inputs,
+            **self._dropped_file(),
             "steps": {result["name"]: result for result in ended},
             "previous": ended[-1] if ended else self._source_as_step(),
+            **(self.turns.get(step.name, {}) if step else {}),
         }
+
+    def scope_after(self, step: BaseStep) -> dict[str, Any]:
+        """For a condition on the step's own result."""
+        scope, own = self.scope(step), self.results[step.name].as_dict()
+        return scope | {"step": own, "steps": scope["steps"] | {step.name: own}}
+
+    def _dropped_file(self) -> dict[str, Any]:
+        """Without a file, a dry run makes up a name, so that its templates can be tried."""
+        if self.request.file:
+            path = PurePosixPath(self.request.file["path"])
+        elif self.job.watch and self.dry:
+            path = PurePosixPath(self.job.watch.pattern.replace("*", "example"))
+        else:
+            return {}
+        return {"file": {"name": path.name, "stem": path.stem, "suffix": path.suffix}}
 
     def _source_as_step(self) -> dict[str, Any]:
         error = self.faults[0].message if self.faults else None

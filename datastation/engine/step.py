@@ -11,6 +11,7 @@ from datastation.engine.delta_feed import DeltaFeed
 from datastation.engine.feeds import Feed, FullFeed
 from datastation.engine.file_delivery import FileDelivery
 from datastation.engine.outbox import Outbox
+from datastation.engine.outputs import LARGEST, storable
 from datastation.engine.reading import SourceRead
 from datastation.engine.rejects import Rejects
 from datastation.engine.request_delivery import RequestDelivery
@@ -26,7 +27,7 @@ from datastation.store.claims import ClaimLost
 def _delivery(
     run: Run, step: Step, rejects: Rejects, recorder: Recorder | None = None, keys: Sequence[str] = ()
 ) -> Iterator[Delivery]:
-    last_delivered = run.ledgers[step.name].memory.get("delivered", 0)
+    last_delivered = run.ledgers[step.name].memory.get("delivered")
     with run.connect(step.connection, step) as connector:
         delivery: Delivery
         if isinstance(connector, FileStore):
@@ -40,6 +41,7 @@ def _delivery(
         try:
             yield delivery
             certain = True
+            _keep_reply(run, step, delivery.reply)
         except Failure:
             certain = True
             raise
@@ -49,12 +51,21 @@ def _delivery(
                 delivery.flush(**({"delivered": last_delivered} if nothing_arrived else {}))
 
 
+def _keep_reply(run: Run, step: Step, reply: object) -> None:
+    """Only for a job that reads outputs: a reply may hold members' data, and history is kept for long."""
+    if reply is None or not any(each.reads_outputs for each in run.job.steps):
+        return
+    if (outputs := storable({"reply": reply})) is None:
+        run.journal.log(step.name).warning(
+            f"The reply is over {LARGEST >> 10} KB, so later steps cannot read it."
+        )
+    run.results[step.name].outputs = outputs or {}
+
+
 def send_fixed(run: Run, step: Step) -> None:
     with _delivery(run, step, Rejects()) as delivery:
         outbox = Outbox(step, (), (), run.spool(), run.spool())
         (delivery.preview if run.dry else delivery.send)(outbox)
-    if not run.results[step.name].shortfalls:
-        run.ledgers[step.name].remember(succeeded=run.id)
 
 
 def send_rows(run: Run, step: Step, read: SourceRead) -> None:
@@ -71,7 +82,7 @@ def send_rows(run: Run, step: Step, read: SourceRead) -> None:
             assert isinstance(feed, FullFeed)
             if read.doubt:
                 raise Failure(f"{read.doubt} This step sends every row, so it sent none.")
-            outbox = feed.outbox()
+            outbox = feed.outbox
             _deliver(feed, [outbox], None, outbox.count)
     finally:
         result.rejected = feed.rejects.count
@@ -117,6 +128,8 @@ def _send_changes(feed: DeltaFeed, read: SourceRead) -> None:
 def _policy(feed: DeltaFeed, read: SourceRead) -> Policy:
     run, step = feed.run, feed.step
     complete = not read.doubt and not (read.since and read.since.start) and run.inputs == run.job.inputs
+    if run.request.file and not (run.job.watch and run.job.watch.complete):
+        complete = False
     return Policy(
         only_new=step.only_new,
         ask=step.in_doubt == "ask",
@@ -154,29 +167,21 @@ def _deliver(feed: Feed, outboxes: Iterable[Outbox], recorder: Recorder | None, 
         if step.on_reject == "fail":
             outboxes = list(outboxes)
             _require_no_rejects(feed, "nothing was sent")
+        hand_over = delivery.preview if run.dry else delivery.send
         anything, empty = False, None
         for outbox in outboxes:
             if outbox.count:
-                _hand_over(delivery, outbox, first=not anything)
+                hand_over(outbox)
                 anything = True
             elif outbox.step is step:
                 empty = outbox
         if empty and not anything:
             if run.job.sends_empty(step) and not step.per_row:
-                _hand_over(delivery, empty, first=True)
-            elif isinstance(delivery, FileDelivery) and not run.dry:
+                hand_over(empty)
+            elif isinstance(delivery, FileDelivery):
                 delivery.send_nothing(empty)
     if step.on_reject == "fail":
         _require_no_rejects(feed, "the step failed")
-
-
-def _hand_over(delivery: Delivery, outbox: Outbox, *, first: bool) -> None:
-    if not delivery.run.dry:
-        delivery.send(outbox)
-        return
-    if first:
-        delivery.preview(outbox)
-    delivery.count_accepted(outbox.whole())
 
 
 def _require_no_rejects(feed: Feed, outcome: str) -> None:

@@ -11,15 +11,15 @@ from sqlalchemy import func, select
 
 from datastation.contracts.connector import ConnectionOptions
 from datastation.engine.context import StoreContext
-from datastation.engine.flow import carry_out, verdict
+from datastation.engine.flow import carry_out
 from datastation.engine.journal import Journal, Listener
 from datastation.engine.run import Run
 from datastation.engine.stopping import StopSignal
+from datastation.engine.verdicts import verdict
 from datastation.operations.lookup import job_named
-from datastation.operations.runs import checked_inputs
 from datastation.operations.sign_ins import note_good_test
 from datastation.store import tables
-from datastation.store.catalog import SavedJob, load_job
+from datastation.store.catalog import SavedJob, checked_inputs, load_job
 from datastation.store.database import Store
 from datastation.store.processes import scratch_folder
 from datastation.store.queue import RunRequest

@@ -6,37 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row
 
-from datastation.contracts.errors import DefinitionError, nearest
 from datastation.engine.journal import Listener
 from datastation.operations import audit
 from datastation.operations.history import get_run
 from datastation.operations.lookup import job_named
+from datastation.store.catalog import checked_inputs
 from datastation.store.database import Store
 from datastation.store.processes import this_process
-from datastation.store.queue import ACTIVE, NotQueued, RunRequest, claim_run, enqueue
-from datastation.store.tables import runs
+from datastation.store.queue import NotQueued, RunRequest, cancel_run, claim_run, enqueue
 
 _POLL_SECONDS = 0.1
 _TRIGGERS = {"send": "manual", "dry": "dry run", "seed": "seed"}
-_BOOLEANS = {"true": True, "false": False}
-
-
-def checked_inputs(job: Row[Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Each input takes the type of its default."""
-    defaults: dict[str, Any] = job.document.get("inputs", {})
-    inputs = {}
-    for name, value in given.items():
-        if name not in defaults:
-            raise DefinitionError(f"The job '{job.name}' has no input '{name}'. {nearest(name, defaults)}")
-        kind = type(defaults[name])
-        try:
-            inputs[name] = _BOOLEANS[str(value).lower()] if kind is bool else kind(value)
-        except (KeyError, ValueError):
-            wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
-            raise DefinitionError(f"The input '{name}' must be {wanted}, not '{value}'.") from None
-    return inputs
 
 
 def queue_run(
@@ -84,12 +66,8 @@ def run_now(
 def cancel(store: Store, run_id: int, by: str) -> bool:
     """A queued run ends at once, and a running one is told to. False if it had already ended."""
     run = get_run(store, run_id)
-    this = runs.c.id == run_id
     with store.write() as db:
-        if db.scalar(select(runs.c.status).where(this).with_for_update()) not in ACTIVE:
+        if not cancel_run(store, db, run_id):
             return False
-        db.execute(runs.update().where(this).values(cancel=True))
-        ending = {"status": "cancelled", "ended": store.now, "error": "The run was cancelled."}
-        db.execute(runs.update().where(this, runs.c.status == "queued").values(ending))
         audit.record(store, db, by, "cancelled", "job", run.job, run.job_id, detail=f"run {run_id}")
     return True

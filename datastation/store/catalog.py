@@ -6,11 +6,14 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from datastation.contracts.connector import ConnectionOptions
+from datastation.contracts.errors import DefinitionError, nearest
 from datastation.definitions.connections import parse_connection
 from datastation.definitions.jobs import Job, parse_job
 from datastation.store.database import Store
 from datastation.store.sealing import unsealed
 from datastation.store.tables import connections, jobs, ledgers
+
+_BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class SavedJob:
 
 
 def connection_names_in(document: dict[str, Any]) -> set[str]:
-    parts = [document.get("source") or {}, *document.get("steps", [])]
+    parts = [document.get("source") or {}, document.get("watch") or {}, *document.get("steps", [])]
     return {part["connection"] for part in parts if "connection" in part}
 
 
@@ -45,6 +48,24 @@ def load_job(store: Store, db: Connection, job_id: int) -> SavedJob:
         row.name, unsealed(store, row.document), {name: each.type for name, each in loaded.items()}
     )
     owned = db.execute(select(ledgers.c.step, ledgers.c.id).where(ledgers.c.job_id == job_id))
-    fingerprint = repr((row.version, sorted((each.id, each.version) for each in used)))
+    # Switching a step is no save, but one that was off has rows to catch up on.
+    off = [step.name for step in job.steps if not step.enabled]
+    fingerprint = repr((row.version, sorted((each.id, each.version) for each in used), off))
     by_step = {step: ledger_id for step, ledger_id in owned if step}
     return SavedJob(job_id, row.name, row.version, job, loaded, by_step, fingerprint)
+
+
+def checked_inputs(job: Row[Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Each input takes the type of its default."""
+    defaults: dict[str, Any] = job.document.get("inputs", {})
+    inputs = {}
+    for name, value in given.items():
+        if name not in defaults:
+            raise DefinitionError(f"The job '{job.name}' has no input '{name}'. {nearest(name, defaults)}")
+        kind = type(defaults[name])
+        try:
+            inputs[name] = _BOOLEANS[str(value).lower()] if kind is bool else kind(value)
+        except (KeyError, ValueError):
+            wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+            raise DefinitionError(f"The input '{name}' must be {wanted}, not '{value}'.") from None
+    return inputs

@@ -3,16 +3,19 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select
 
 from datastation.store.claims import Claim, take_claim
 from datastation.store.database import Store
 from datastation.store.expiry import expire_copies
 from datastation.store.processes import is_alive_here
-from datastation.store.tables import runs
+from datastation.store.tables import audit, log_lines, runs
 
 ACTIVE = ("queued", "running")
 SCHEDULED = "schedule"  # the trigger of a run that a crontab started
+AFTER, WATCH, RETRY = "after", "watch", "retry"
+_RUN_ACTIONS = ("ran", "tried", "seeded", "retried", "cancelled")  # in the audit trail
+_MOST_AUDITED = 500
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class RunRequest:
     seed_keys: list[list[str]] | None = None
     retry_of: int | None = None  # the run that this one retries
     attempt: int = 1  # a retry's is one more than that of the run that it retries
+    file: dict[str, Any] | None = None  # the dropped file: its path, size and modified
 
 
 def enqueue(
@@ -55,11 +59,25 @@ def enqueue(
     return run_id
 
 
+def queued_ordinary_run(db: Connection, job_id: int) -> int | None:
+    """One that can stand in for another. A seeding, a retry or a run with other inputs cannot."""
+    queued = select(runs.c.id, runs.c.request).where(runs.c.job_id == job_id, runs.c.status == "queued")
+    return next((run.id for run in db.execute(queued).all() if run.request == asdict(RunRequest())), None)
+
+
+def log_on_run(store: Store, db: Connection, run_id: int | None, level: str, message: str) -> None:
+    """Unless the run has been pruned meanwhile."""
+    if db.scalar(select(runs.c.id).where(runs.c.id == run_id).with_for_update(read=True)):
+        line = {"run_id": run_id, "level": level, "message": message.replace("\0", "\ufffd")}
+        db.execute(log_lines.insert().values(time=store.now, **line))
+
+
 def end_queued(store: Store, db: Connection, run_id: int, status: str, error: str, *, cause: str) -> bool:
     """Ends a run that never started. False if it is no longer queued."""
     queued = runs.update().where(runs.c.id == run_id, runs.c.status == "queued")
     ending = queued.values(status=status, error=error, ended=store.now, facts={"cause": cause})
-    return bool(db.execute(ending).rowcount)
+    # A failure counts as a try, and so is alerted.
+    return bool(db.execute(ending.values(started=store.now) if status == "failed" else ending).rowcount)
 
 
 def cancel_run(store: Store, db: Connection, run_id: int) -> bool:
@@ -95,16 +113,29 @@ def claim_run(store: Store, run_id: int) -> Claim | None:
         return claim
 
 
-def prune(store: Store, job_id: int, keep: int) -> None:
-    """Deletes the job's finished runs beyond the newest `keep`, and every expired copy of members' data."""
+def surplus_runs(job_id: int, keep: int) -> Select[Any]:
+    """Those beyond the newest `keep`, but for any that alerts have yet to follow or a retry still needs."""
     finished = select(runs.c.id).where(runs.c.job_id == job_id, runs.c.status.not_in(ACTIVE))
+    older = finished.order_by(runs.c.ended.desc(), runs.c.id.desc()).offset(keep).correlate(None)
+    retry = runs.alias()
+    needed = select(retry.c.id).where(retry.c.id == runs.c.retried_by, retry.c.status.in_(ACTIVE))
+    return select(runs.c.id).where(runs.c.id.in_(older), runs.c.followed.not_in((0, 1)), ~needed.exists())
+
+
+def prune(store: Store, job_id: int, keep: int) -> None:
+    """Deletes the job's surplus runs, old notes of who started them, and expired copies of members' data."""
     # A few at a time, as each takes its log along and other runs wait to write.
-    oldest = finished.order_by(runs.c.ended.desc(), runs.c.id.desc()).offset(keep).limit(20)
+    oldest = surplus_runs(job_id, keep).limit(20)
+    noted = select(audit.c.id).where(
+        audit.c.kind == "job", audit.c.subject_id == job_id, audit.c.action.in_(_RUN_ACTIONS)
+    )
+    old_notes = noted.order_by(audit.c.id.desc()).offset(_MOST_AUDITED).correlate(None)
     while True:
         with store.write() as db:
             if doomed := db.scalars(oldest).all():
                 db.execute(runs.delete().where(runs.c.id.in_(doomed)))
             if len(doomed) < 20:
+                db.execute(audit.delete().where(audit.c.id.in_(old_notes)))
                 expire_copies(store, db)
                 break
     store.reclaim_space()

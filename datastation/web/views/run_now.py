@@ -4,7 +4,7 @@ from flask import flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from datastation.contracts.errors import DefinitionError
-from datastation.operations.runs import checked_inputs
+from datastation.store.catalog import checked_inputs
 from datastation.store.queue import RunRequest
 from datastation.web import scope
 from datastation.web.access import GET_AND_POST, route
