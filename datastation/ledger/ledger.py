@@ -61,17 +61,19 @@ class Ledger:
         """The entries that the ledger has of these keys, a bucket at a time."""
         wanted = pl.DataFrame({"key": keys}, schema={"key": pl.String})
         for bucket, some in self._by_bucket(wanted).items():
-            yield self._bucket(bucket).filter(pl.col("key").is_in(some["key"].implode()))
+            yield self._bucket(bucket, some["key"])
 
-    def _bucket(self, bucket: int) -> pl.DataFrame:
+    def _bucket(self, bucket: int, only: pl.Series | None = None) -> pl.DataFrame:
         with self.store.read() as db:
-            found = self._read(db, segments.c.bucket == bucket)
+            found = self._read(db, segments.c.bucket == bucket, only)
         entries = _newest(found)
         return entries.filter(state != State.GONE) if (entries["state"] == State.GONE).any() else entries
 
-    def _read(self, db: Connection, which: ColumnElement[bool]) -> list[pl.DataFrame]:
+    def _read(
+        self, db: Connection, which: ColumnElement[bool], only: pl.Series | None = None
+    ) -> list[pl.DataFrame]:
         query = select(segments.c.data).where(self._segments, which).order_by(segments.c.id)
-        return [unpacked(data) for data in db.scalars(query)]
+        return [unpacked(data, only) for data in db.scalars(query)]
 
     def _by_bucket(self, entries: pl.DataFrame) -> dict[int, pl.DataFrame]:
         if self.buckets == 1:

@@ -23,8 +23,10 @@ def packed(entries: pl.DataFrame) -> bytes:
     return halves.rechunk().write_ipc_stream(None, compression="lz4", compat_level=oldest).getvalue()
 
 
-def unpacked(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(data).select(
+def unpacked(data: bytes, only: pl.Series | None = None) -> pl.DataFrame:
+    """All its entries, or those of some keys."""
+    stored = pl.read_ipc_stream(data)
+    return (stored if only is None else stored.filter(pl.col("key").is_in(only.implode()))).select(
         (pl.col(f"{name}_high").cast(HASH) * _half() + pl.col(f"{name}_low").cast(HASH)).alias(name)
         if name in _HASHES
         else pl.col(name)

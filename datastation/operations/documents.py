@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Connection, Table, select
 
 from datastation.contracts.errors import nearest
 from datastation.contracts.validation import Invalid, Place
+from datastation.definitions.presets import blanks_in
 from datastation.operations.editing import Edit, editing
 from datastation.operations.hash_targets import HashChoice
+from datastation.operations.lookup import NotFound
+from datastation.store.catalog import connection_names_in
 from datastation.store.database import Store
 from datastation.store.sealing import without_secrets
 from datastation.store.tables import connections, jobs
@@ -29,6 +32,8 @@ def apply(
             raise Invalid([((), f"unknown key '{section}'. {nearest(section, _SECTIONS)}")])
         if not isinstance(entries, dict):
             raise Invalid([((section,), f"give each its own name, as in [{section}.members].")])
+    if blanks := blanks_in(document):
+        raise Invalid(blanks)
     if not any(document.values()):
         raise Invalid([((), "it defines no connection and no job.")])
     with editing(store, by, hashes, dry_run=dry_run) as edit:
@@ -44,15 +49,21 @@ def apply(
     return edit
 
 
-def export(store: Store) -> dict[str, Any]:
-    """Each saved secret stands as `{ stored = true }`."""
+def export(store: Store, app: str | None = None) -> dict[str, Any]:
     with store.read() as db:
-        return {
-            table.name: {
-                name: without_secrets(document)
-                for name, document in db.execute(
-                    select(table.c.name, table.c.document).order_by(table.c.name)
-                )
-            }
-            for table in (connections, jobs)
-        }
+        return definitions(db, app)
+
+
+def definitions(db: Connection, app: str | None) -> dict[str, Any]:
+    """All, or one app's jobs and their connections. Each saved secret stands as `{ stored = true }`."""
+
+    def documents(table: Table, *which: ColumnElement[bool]) -> dict[str, Any]:
+        rows = db.execute(select(table.c.name, table.c.document).where(*which).order_by(table.c.name))
+        return {name: without_secrets(document) for name, document in rows}
+
+    if app is None:
+        return {"connections": documents(connections), "jobs": documents(jobs)}
+    if not (its_jobs := documents(jobs, jobs.c.app == app)):
+        raise NotFound(f"No job belongs to the app '{app}'. {nearest(app, db.scalars(select(jobs.c.app)))}")
+    used = {name for job in its_jobs.values() for name in connection_names_in(job)}
+    return {"connections": documents(connections, connections.c.name.in_(used)), "jobs": its_jobs}

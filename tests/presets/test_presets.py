@@ -110,11 +110,10 @@ BLANKS = sorted(
 
 
 @pytest.mark.parametrize(("name", "blank"), BLANKS)
-def test_no_row_goes_while_one_blank_is_left(name, blank, station, set_up):
+def test_nothing_is_saved_while_one_blank_is_left(name, blank, station, set_up):
     station.fill([member(1)])
     vendor = set_up(name, unfilled=blank)
-    assert vendor.applied.status == 2 or vendor.run()["status"] == "failed"
-    assert not vendor.batches
+    assert (vendor.applied.status, "starts with FILL IN" in vendor.applied.err) == (2, True)
 
 
 @pytest.mark.parametrize("name", IMPORTERS)

@@ -1,13 +1,24 @@
 """Starting points for well-known services: each is a TOML file here that fills in a connection and a step.
 
-What the admin must supply starts with the words FILL IN. It is written so that it is no valid address, template
-or SQL, and so no row can be sent while one is left.
+What the admin must supply starts with the words FILL IN. Nothing that still holds them is saved.
 """
 
 import tomllib
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
+
+BLANK = "FILL IN"
+
+
+def blanks_in(document: Any, place: tuple[str | int, ...] = ()) -> list[tuple[tuple[str | int, ...], str]]:
+    """Where a blank is left, each with what to do."""
+    if isinstance(document, dict | list):
+        parts = document.items() if isinstance(document, dict) else enumerate(document)
+        return [found for key, value in parts for found in blanks_in(value, (*place, key))]
+    return (
+        [(place, f"replace the part that starts with {BLANK}.")] if BLANK in f"{place[-1]} {document}" else []
+    )
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pydantic import BaseModel, create_model
 from datastation.contracts.errors import DefinitionError
 from datastation.contracts.options import REQUIRED, option
 from datastation.contracts.validation import Place
+from datastation.definitions.presets import BLANK
 from datastation.operations.editing import Edit, EditedMeanwhile, editing
 from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question
 from datastation.web.access import who
@@ -22,7 +23,6 @@ from datastation.web.forms.values import Text
 
 # They travel in the session's cookie.
 _MOST_WARNINGS, _LONGEST_WARNING = 5, 300
-_PLACEHOLDER = "FILL IN"
 
 
 @cache
@@ -33,8 +33,8 @@ def with_name(model: type[BaseModel], help: str) -> type[BaseModel]:
 
 def refuse_placeholders(form: Group) -> None:
     for field in form.walk():
-        if isinstance(field, Text) and _PLACEHOLDER in field.text:
-            field.complain((), f"replace the part that starts with {_PLACEHOLDER}.")
+        if isinstance(field, Text) and BLANK in field.text:
+            field.complain((), f"replace the part that starts with {BLANK}.")
 
 
 def show_warnings(warnings: Iterable[str]) -> None:
