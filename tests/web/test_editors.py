@@ -6,6 +6,7 @@ import pytest
 
 from datastation.definitions.presets import presets
 from datastation.demo.imis_simulator import MEMBERS
+from datastation.operations.mail import save_mail_settings
 from tests.support.forms import FormPage, stored
 from tests.support.station_fixtures import to_crm, to_folder
 from tests.support.web_fixtures import text_of
@@ -37,7 +38,7 @@ def test_a_job_from_a_file_is_unchanged_by_opening_and_saving_each_of_its_forms(
             when="success",
             fields={"id": "ID", "a.b": {"n": 1, "yes": True}},
             where="ID > 0\r\n  AND true",
-            headers={"X-Job": " {{ job.name }}".strip()},
+            headers={"X-Job": "{{ job.name }}"},
             reply={"poll": {"path": "/i", "until": "done", "timeout": "90s"}},
             removals=removals,
         ),
@@ -169,8 +170,6 @@ def test_opening_the_builder_does_not_rewrite_a_crontab(web, members, crontab):
 def test_a_test_mail_goes_to_the_addresses_as_typed(web, station, smtp_server):
     page = FormPage(web.admin, "/jobs/new").press("test-mail", {"alerts.to": "it@example.org"})
     assert "No mail server is set" in page.text
-    from datastation.operations.mail import save_mail_settings
-
     save_mail_settings(web.store, smtp_server.settings, "test")
     assert "took a test mail for it@example.org" in page.press("test-mail").text
     assert len(smtp_server.messages) == 1
@@ -275,6 +274,28 @@ def test_a_preset_fills_in_the_step_and_cannot_be_saved_with_its_placeholders(we
     filled = {key: re.sub(r"\{\{ FILL IN.*?\}\}|FILL IN[^\]]*", "1", text) for key, text in blanks.items()}
     assert page.save(filled).saved, page.text
     assert step_of(web, 1).keys() == presets()[name].step.keys() | {"name", "order", "connection"}
+
+
+def test_a_control_step_is_made_from_an_action_in_place_of_a_connection(web, members):
+    members.define(to_crm(), name="dues")
+    page = FormPage(web.admin, NEW_STEP).press("control").press("redraw", {"action.type": "run_job"})
+    assert page.options["action.job"] == ["", "dues", "members"]
+    page.save({"name": "then dues", "action.job": "dues", "action.wait": "false"})
+    expected = {"name": "then dues", "order": 2, "action": {"type": "run_job", "job": "dues", "wait": False}}
+    assert step_of(web, 1) == expected
+    assert "Run job dues" in page.text
+    assert FormPage(web.admin, "/jobs/1/steps/edit?step=then dues").save().saved
+    assert step_of(web, 1) == expected
+
+
+def test_a_job_on_dropped_files_keeps_its_hashing_without_a_source(web, members):
+    members.define(
+        to_crm(fields={"id": "ID"}), source=None, watch={"connection": "folder", "pattern": "*.csv"}
+    )
+    before = stored(web, "jobs", "members")
+    for url in (JOB, STEP):
+        assert FormPage(web.admin, url).press("start").save().saved
+    assert stored(web, "jobs", "members") == before
 
 
 def test_a_copy_of_a_job_or_step_keeps_its_secrets_and_starts_switched_off(web, members):

@@ -28,6 +28,7 @@ from datastation.web.forms.saving import Saving, with_name
 from datastation.web.forms.schedules import Builder, Outlook, outlook
 
 _NONE, _FILE = "none", "file"
+_NO_COLUMNS = "Preview the rows to pick from their columns"
 _NEW: dict[str, Any] = {"delta": {}}
 _IMIS_SINCE: dict[str, Any] = {
     "title": "Read only what changed (recommended)",
@@ -60,6 +61,8 @@ class JobForm:
         self.kind = self._chosen_kind()
         self.offered = [name for name, kind in self._sources.items() if _kind_of(kind) == self.kind]
         self._choose_connection()
+        watches = posted.get("watch") == "true" if posted.get("watch") else "watch" in self._saved
+        self.has_rows = self.kind != _NONE or watches  # without a source, a dropped file is the source
         self.builder = Builder(posted)
         self.sample: Sample | None = None
         self.key_check: KeyCheck | None = None
@@ -104,16 +107,21 @@ class JobForm:
         }
         columns = [(name, name) for name in self.sample.names] if self.sample else []
         column: dict[str, Any] = (
-            {"choices": columns} if columns else {"blank": "Preview the rows to pick from their columns"}
+            {"choices": columns} if columns else {"blank": _NO_COLUMNS if self.kind != _NONE else None}
         )
-        no_source = {"omitted": self.kind == _NONE}
+        own = self.row and self.row.id
+        other_jobs = {
+            "noun": "job",
+            "choices": [(job.name, job.name) for job in scope.job_names() if job.id != own],
+        }
+        folders = [(name, name) for name, kind in self._sources.items() if _kind_of(kind) == _FILE]
         return {
             "steps": {"omitted": True},
             "enabled": {"advanced": self.row is None},
             "app": {"suggestions": "apps"},
             "description": {"advanced": True},
-            "source": no_source
-            | {
+            "source": {
+                "omitted": self.kind == _NONE,
                 "title": "Connection",
                 "help": "",
                 "optional": False,
@@ -124,11 +132,20 @@ class JobForm:
             "source.parameters": {"noun": "prompt" if self.kind == "imis" else "parameter"},
             "source.since": {"needless": self.kind == _FILE} | (_IMIS_SINCE if self.kind == "imis" else {}),
             "source.since.column": column,
-            "delta": no_source,
+            "source.since.parameter": {"title": "Prompt"} if self.kind == "imis" else {},
+            "watch": {"needless": not folders},
+            "watch.connection": {"choices": folders},
+            "delta": {"omitted": not self.has_rows},
             "delta.keys": column | {"noun": "key column"},
-            "schedule": {"noun": "schedule", "unfolded": True},
+            "schedule": {
+                "noun": "schedule",
+                "unfolded": True,
+                "help": "Type one, or use the Schedule Builder.",
+            },
             "timezone": {"blank": f"Default ({store.timezone()})"},
             "inputs": {"noun": "input"},
+            "needs": other_jobs,
+            "after": other_jobs,
             "alerts": {"unfolded": True},
             **{
                 f"alerts.{key}": {"advanced": True}
@@ -200,7 +217,7 @@ class JobForm:
         def write(edit: Edit) -> None:
             if self.builder.cron and self.builder.problem:
                 raise DefinitionError(self.builder.problem)
-            dropped = ("name", "source", "delta") if self.kind == _NONE else ("name",)
+            dropped = {"name"} | ({"source", "delta"} - self.form.fields.keys())
             document = {key: value for key, value in self.form.document().items() if key not in dropped}
             if self.row:
                 edit.rename_job(self.row.name, self.name)

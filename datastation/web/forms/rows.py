@@ -170,6 +170,11 @@ class FieldTable(Table):
         return _or_nothing(self, nested)
 
     def check(self) -> None:
+        try:
+            self._flat(self.value if self.is_set else {})
+        except ValueError as too_deep:
+            self.complain((), f"{too_deep}.")
+            return
         names: set[tuple[str, ...]] = set()
         groups: set[tuple[str, ...]] = set()
         for path, pair in self._placed():

@@ -12,8 +12,9 @@ from sqlalchemy import Row
 from datastation.contracts.connector import Destination, StepOptions
 from datastation.contracts.errors import DefinitionError
 from datastation.contracts.registry import connector_class
+from datastation.definitions.actions import ControlStep
 from datastation.definitions.presets import Preset, presets
-from datastation.definitions.steps import FileStep, Step, step_model
+from datastation.definitions.steps import BaseStep, FileStep, Step, step_model
 from datastation.formats import format_class
 from datastation.operations.drafts import Draft, Sample
 from datastation.operations.editing import Edit
@@ -28,10 +29,15 @@ from datastation.web.forms.groups import Variant
 from datastation.web.forms.posted import Posted
 from datastation.web.forms.saving import Saving, refuse_placeholders
 
+CONTROL = " control"  # among the connections, where no name can start with a space
 _ABOUT_ROWS = ("format", "fields", "where", "collect", "sort", "keys", "delta", "send_empty", "on_reject")
 _ABOUT_HASHES = ("only_new", "first_run", "in_doubt", "removals")
 _KEPT_WITH_A_PRESET = ("name", "order", "connection", "preset", "version")
 _LONGEST_PREVIEW = 6000
+_FIELDS_HELP = (
+    "Without any, every column is sent as it is. Fields choose and rename columns; a dot nests, "
+    "as in name.first. Put fixed text in 'single quotes'."
+)
 
 
 def steps_of(job: Row[Any]) -> list[dict[str, Any]]:
@@ -78,9 +84,12 @@ class StepForm:
         self._place = self._steps.index(self.saved) if self.saved else len(self._steps)
         self.saving = Saving(posted, self.saved)
         self.has_source = "source" in job.document
+        self.has_rows = self.has_source or "watch" in job.document
         self._types = {each.name: each.type for each in scope.all_connections()}
-        self.members = self._destinations()
+        self.destinations = self._destinations()
+        self.members = self.destinations | {CONTROL: Member("None: a control step", ControlStep)}
         self.connection = self._chosen_connection()
+        self.is_control = self.connection == CONTROL
         self.presets = self._presets()
         self.preset = self._chosen_preset()
         self.sample = self._sample()
@@ -99,11 +108,13 @@ class StepForm:
     def _chosen_connection(self) -> str:
         if (made := made_meanwhile("connection")) in self.members:
             self.posted.set("connection", made)
+        if self.posted.action == "control":
+            self.posted.set("connection", CONTROL)
         if (chosen := self.posted.get("connection")) is not None:
             return chosen
         if self.saved:
-            return str(self.saved.get("connection", ""))
-        likely = self.members.keys() - {self.job.document.get("source", {}).get("connection")}
+            return str(self.saved.get("connection", CONTROL))
+        likely = self.destinations.keys() - {self.job.document.get("source", {}).get("connection")}
         return likely.pop() if len(likely) == 1 else ""
 
     @property
@@ -111,7 +122,7 @@ class StepForm:
         return self.members[self.connection].model if self.connection in self.members else None
 
     def _presets(self) -> dict[str, Preset]:
-        if self.saved or not self.has_source:
+        if self.saved or not self.has_rows:
             return {}
         kind = self._types.get(self.connection)
         return {name: preset for name, preset in presets().items() if preset.connection["type"] == kind}
@@ -125,7 +136,7 @@ class StepForm:
 
     def _sample(self) -> Sample | None:
         """Read as the page opens or on request, never while the admin types."""
-        if not self.has_source:
+        if not self.has_source or self.is_control:
             return None
         draft = Draft(store, self.job.name, self.job.document | {"steps": []})
         wanted = self.posted.action == "read" or (self.posted.action == "start" and not draft.sample)
@@ -143,7 +154,7 @@ class StepForm:
 
     def _form(self) -> Variant:
         if self.saved:
-            saved = without_secrets(self.saved)
+            saved = {"connection": CONTROL} | without_secrets(self.saved)
         else:
             saved = {"order": next_order(self._steps)} | (
                 self.presets[self.preset].step if self.preset else {}
@@ -165,13 +176,17 @@ class StepForm:
         return list(self._own_options)
 
     @property
+    def common_keys(self) -> list[str]:
+        return list(options_of(BaseStep))
+
+    @property
     def asks_first_run(self) -> bool:
-        return self.saved is None and self.has_source and "delta" in self.job.document
+        return self.saved is None and not self.is_control and "delta" in self.job.document
 
     @property
     def _default_name(self) -> str:
         others = (step["name"] for step in self._steps if step is not self.saved)
-        return unused_name(self.connection, others)
+        return unused_name("control" if self.is_control else self.connection, others)
 
     def _hints(self) -> Hints:
         hashes = "delta" in self.job.document
@@ -180,9 +195,9 @@ class StepForm:
             "name": {"required": False, "blank": self._default_name},
             "order": {"blank": str(self._place + 1)},
             "enabled": {"advanced": True},
-            "body": {"advanced": self.has_source and "body" not in (self.saved or {})},
+            "body": {"advanced": self.has_rows and "body" not in (self.saved or {})},
             "format": self._format_hint(),
-            "fields": {"suggestions": "columns", "noun": "field"},
+            "fields": {"suggestions": "columns", "noun": "field", "help": _FIELDS_HELP},
             "collect": {"suggestions": "columns", "noun": "field"},
             "sort": {"suggestions": "columns", "noun": "column"},
             "keys": {"suggestions": "columns", "noun": "key column"},
@@ -191,6 +206,11 @@ class StepForm:
             "only_new": {"advanced": True},
             "first_run": {"advanced": not self.asks_first_run},
             "reply": {"advanced": True},
+            "action.job": {"choices": [(each.name, each.name) for each in scope.job_names()]},
+            "action.name": {"choices": [(name, name) for name in store.settings.scripts]},
+            "action.format": {"blank": "None"},
+            "action.unique": {"noun": "column"},
+            "action.not_null": {"noun": "column"},
             "removals": {"advanced": not hashes},
             "removals.fields": {"suggestions": "columns", "noun": "field"},
             "removals.format": {"blank": "As in the step", "advanced": True},
@@ -198,12 +218,12 @@ class StepForm:
         for key in ("format", "removals.format"):
             hints |= {f"{key}.{option}": {"needless": to_files} for option in ("per_row", "batch_bytes")}
         hints["removals.reply"] = hints["reply"]
-        if not self.has_source:
+        if not self.has_rows:
             hints |= {key: hints.get(key, {}) | {"needless": True} for key in _ABOUT_ROWS + _ABOUT_HASHES}
         return hints
 
     def _format_hint(self) -> dict[str, Any]:
-        connector = self.model and self.model.connector
+        connector = getattr(self.model, "connector", None)
         if not connector or not issubclass(connector, Destination):
             return {"blank": "By the file's ending, or else CSV"}
         if connector.default_format is None:
@@ -215,8 +235,10 @@ class StepForm:
         return str(self.form.entered.get("name", "")).strip() or self._default_name
 
     def _job_with(self, step: dict[str, Any]) -> dict[str, Any]:
+        if self.is_control:
+            del step["connection"]
         if "if" in step and step.get("when") == "success":
-            step = {key: value for key, value in step.items() if key != "when"}
+            del step["when"]
         document: dict[str, Any] = without_secrets(self.job.document)
         steps = document.setdefault("steps", [])
         steps[self._place : self._place + 1] = [step]
@@ -238,6 +260,10 @@ class StepForm:
 
     @cached_property
     def preview(self) -> Preview:
+        if self.is_control:
+            return Preview(remark="A control step sends nothing to a connection, so it has no preview.")
+        if self.has_rows and not self.has_source:
+            return Preview(remark="The rows come from each dropped file, so there are none to preview.")
         if self.sample and self.sample.error:
             return Preview(remark=self.sample.error, tone="error")
         if self.has_source and not self.sample:

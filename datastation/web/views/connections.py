@@ -5,7 +5,7 @@ from typing import Any
 
 from flask import flash, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from datastation.contracts.connector import Destination, FileStore, Source
 from datastation.contracts.errors import DefinitionError
@@ -29,8 +29,8 @@ _USES = {"source": (Source, FileStore), "step": (Destination, FileStore)}
 _MOST_USED = ("imis", "sql", "http", "sftp", "folder")
 
 
-def _jobs_by_connection() -> dict[str, list[Row[Any]]]:
-    users: dict[str, list[Row[Any]]] = defaultdict(list)
+def _jobs_by_connection() -> dict[str, list[Any]]:
+    users = defaultdict(list)
     listed = select(jobs.c.id, jobs.c.name, jobs.c.document).where(scope.visible_jobs()).order_by(jobs.c.name)
     with store.read() as db:
         for job in db.execute(listed):

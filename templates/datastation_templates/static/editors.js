@@ -1,7 +1,7 @@
 // Keeps a form marked data-editor up to date. The server draws everything; this only spares the page loads.
 //   a button named _do, or a change of a field marked data-redraw: the form is drawn again
 //   typing: only the parts marked data-live are
-//   data-start="ACTION" on the form: the live parts are fetched with that action as the page opens
+//   data-start="ACTION" on the form: that action is asked for as the page opens, and the live parts then follow
 
 import { announce, load, toast } from "./fragments.js";
 
@@ -49,10 +49,10 @@ async function redraw(form, action) {
   announce(fresh);
 }
 
-async function update(form, action) {
+async function update(form) {
   const parts = [...form.querySelectorAll("[data-live]")];
   if (!parts.length) return;
-  const answer = await ask(form, action);
+  const answer = await ask(form, "redraw");
   for (const part of parts) {
     const twin = answer.getElementById(part.id);
     // Leaving an unchanged part alone keeps a click on it from being lost.
@@ -73,9 +73,13 @@ document.addEventListener("input", ({ target }) => {
   if (!id) return;
   clearTimeout(typing);
   if (target.matches("[data-redraw]")) inTurn(id, (form) => redraw(form, "redraw"));
-  else typing = setTimeout(() => inTurn(id, (form) => update(form, "redraw")), TYPING_PAUSE);
+  else typing = setTimeout(() => inTurn(id, update), TYPING_PAUSE);
 });
 
-for (const { id, dataset } of document.querySelectorAll("[data-editor][data-start]")) {
-  inTurn(id, (form) => update(form, dataset.start));
+// It may be slow, so it does not take a turn.
+for (const opened of document.querySelectorAll("[data-editor][data-start]")) {
+  ask(opened, opened.dataset.start).then(
+    () => inTurn(opened.id, update),
+    (error) => toast(error.message),
+  );
 }
