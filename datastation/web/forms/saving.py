@@ -13,7 +13,6 @@ from datastation.contracts.errors import DefinitionError
 from datastation.contracts.options import REQUIRED, option
 from datastation.contracts.validation import Place
 from datastation.definitions.presets import BLANK
-from datastation.definitions.presets import BLANK
 from datastation.operations.editing import Edit, EditedMeanwhile, editing
 from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question
 from datastation.web.access import who
