@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
 
 
 def parser() -> ArgumentParser:
@@ -20,8 +21,18 @@ def parser() -> ArgumentParser:
     demo.add_argument("--no-serve", action="store_true", help="stop after the runs")
 
     command("serve", "serve:serve", "Run the web app, the scheduler and the runner.")
-    command("pause", "serve:pause", "Keep all schedules from starting runs.")
-    command("resume", "serve:resume", "Let schedules start runs again, from now on.")
+    worker = command("worker", "worker:worker", "Carry out the runs that the service hands to the broker.")
+    worker.add_argument("--queue", action="extend", nargs="+", metavar="NAME", help="default: default")
+    worker.add_argument("--concurrency", type=int, metavar="N", help="default: the setting runs_at_once")
+    for switch in (
+        command("pause", "serve:pause", "Keep all schedules from starting runs."),
+        command("resume", "serve:resume", "Let schedules start runs again, from now on."),
+    ):
+        switch.add_argument("--app", help="only the jobs of this app")
+    command("apps", "apps:show", "List the apps, with their pauses and limits.")
+    limit = command("limit", "apps:limit", "Limit how many of an app's runs go on at once.")
+    limit.add_argument("--app", required=True)
+    limit.add_argument("runs", metavar="N", type=int, help="0 lifts the limit")
 
     apply = command("apply", "definitions:apply", "Create or update what a TOML file names, all or nothing.")
     apply.add_argument("file", metavar="FILE")
@@ -30,12 +41,16 @@ def parser() -> ArgumentParser:
         "--hashes", choices=["keep", "reset"], help="for steps whose key, address or path changes"
     )
 
-    command("export", "definitions:export", "Print all definitions as TOML, without secrets.")
+    export = command("export", "definitions:export", "Print all definitions as TOML, without secrets.")
+    export.add_argument("--app", metavar="NAME", help="only this app's jobs, and their connections")
+    export.add_argument("--with-hashes", metavar="FILE", help="write the app and its hashes, for `import`")
     test = command("test", "connections:test", "Try a connection, once. Success ends a sign-in pause.")
     test.add_argument("connection", metavar="CONNECTION")
     _run_options(command("run", "run:run", "Run a job now, in the foreground."))
 
-    cancel = command("cancel", "run:cancel", "Cancel runs that are queued or running.")
+    retry = command("retry", "retry:retry", "Retry failed runs: by the service, or else here and now.")
+    retry.add_argument("runs", metavar="RUN", type=int, nargs="+")
+    cancel = command("cancel", "run:cancel", "Cancel runs that are queued, running or failed.")
     cancel.add_argument("runs", metavar="RUN", type=int, nargs="+")
 
     history = command("history", "history:history", "List runs, newest first.")
@@ -51,11 +66,41 @@ def parser() -> ArgumentParser:
 
     _users_actions(command("users", "users:show", "List, add, change or remove the web app's users."))
 
+    _tokens_actions(command("tokens", "tokens:show", "List, add or revoke the tokens of the REST API."))
+
+    _upkeep_commands(command)
+
     cron = command("cron", "cron:cron", "Show a Quartz crontab in words, with its next times.")
     cron.add_argument("expression", metavar="EXPRESSION")
     cron.add_argument("--timezone", metavar="ZONE", help="default: the installation's")
     cron.add_argument("--count", type=int, default=5, metavar="N")
     return top
+
+
+def _upkeep_commands(command: Callable[[str, str, str], ArgumentParser]) -> None:
+    doctor = command("doctor", "doctor:doctor", "Check the installation and each connection.")
+    doctor.add_argument("--json", action="store_true", help="print a JSON array")
+
+    backup = command("backup", "backups:backup", "Save the whole database in one file, without the key.")
+    restore = command("restore", "backups:restore", "Load a backup. The installation is then paused.")
+    restore.add_argument("--replace", action="store_true", help="discard all that the database holds")
+    restore.add_argument(
+        "--doubt-hashes", action="store_true", help="for jobs that have run since the backup"
+    )
+    load = command("import", "backups:import_app", "Load an app that was exported with its hashes.")
+    load.add_argument("--share-connections", action="store_true", help="use those of the same names here")
+    for taking_file in (backup, restore, load):
+        taking_file.add_argument("file", metavar="FILE")
+
+    key = command("key", "keys:new", "Look after the key that encrypts secrets.")
+    actions = key.add_subparsers(title="actions", metavar="ACTION", required=True)
+    for name, summary in {
+        "new": "Print a new key, and change nothing.",
+        "rotate": "Seal every secret with a new key.",
+        "forget": "Discard the secrets of a key that is lost.",
+    }.items():
+        actions.add_parser(name, help=summary, description=summary).set_defaults(handler=f"keys:{name}")
+    actions.choices["forget"].add_argument("--yes", action="store_true", help="confirm it")
 
 
 def _run_options(run: ArgumentParser) -> None:
@@ -87,6 +132,17 @@ def _users_actions(users: ArgumentParser) -> None:
     action("remove", "Remove a user.")
 
 
+def _tokens_actions(tokens: ArgumentParser) -> None:
+    actions = tokens.add_subparsers(title="actions", metavar="ACTION")
+    actions.add_parser("list", help="List them.")
+    for name, summary in {"add": "Make a token, and print it once.", "revoke": "End a token."}.items():
+        action = actions.add_parser(name, help=summary, description=summary)
+        action.set_defaults(handler=f"tokens:{name}")
+        action.add_argument("name", metavar="NAME", help="the app that uses it")
+    roles = ["viewer", "operator", "admin"]
+    actions.choices["add"].add_argument("--role", choices=roles, default="viewer", help="default: viewer")
+
+
 def _hashes_actions(hashes: ArgumentParser) -> None:
     hashes.add_argument("job", metavar="JOB")
     hashes.add_argument("--step", metavar="NAME", help="only this step")
@@ -108,5 +164,6 @@ def _hashes_actions(hashes: ArgumentParser) -> None:
     seed = action("seed", "Record today's rows as sent, without sending them.")
     seed.add_argument("--from", dest="file", metavar="FILE", help="only the keys in this file, one a line")
     action("dismiss", "Leave a rejected record alone until its values change.", "+")
+    action("doubt", "Mark one record's hash, or all of them, as in doubt, as after a restore.", "*")
     action("arrived", "Say that one record in doubt, or all of them, did arrive.", "*")
     action("resend", "Have one record in doubt, or all of them, sent again.", "*")

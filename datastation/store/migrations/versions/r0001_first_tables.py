@@ -11,6 +11,14 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "apps",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("resumed", sa.Double(), nullable=False),
+        sa.Column("runs_at_once", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_apps")),
+    )
+    op.create_table(
         "audit",
         sa.Column("id", ID, nullable=False),
         sa.Column("time", sa.Double(), nullable=False),
@@ -82,6 +90,21 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_sign_in_tries_time"), "sign_in_tries", ["time"], unique=False)
     op.create_table(
+        "tokens",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("apps", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("created", sa.Double(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("used", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
+        sa.UniqueConstraint("name", name=op.f("uq_tokens_name")),
+        sa.UniqueConstraint("token_hash", name=op.f("uq_tokens_token_hash")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "users",
         sa.Column("id", ID, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -92,6 +115,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
         sa.UniqueConstraint("name", name=op.f("uq_users_name")),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "workers",
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("queues", sa.JSON(), nullable=False),
+        sa.Column("concurrency", sa.Integer(), nullable=False),
+        sa.Column("runs", sa.JSON(), nullable=False),
+        sa.Column("stopping", sa.Boolean(), nullable=False),
+        sa.Column("started", sa.Double(), nullable=False),
+        sa.Column("seen", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("process", name=op.f("pk_workers")),
     )
     op.create_table(
         "alert_outbox",
@@ -130,6 +165,21 @@ def upgrade() -> None:
     op.create_index(op.f("ix_alert_states_job_id"), "alert_states", ["job_id"], unique=True)
     op.create_index(op.f("ix_alert_states_overdue_at"), "alert_states", ["overdue_at"], unique=False)
     op.create_table(
+        "dropped_files",
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=True),
+        sa.Column("modified", sa.Double(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("taken", sa.Double(), nullable=False),
+        sa.Column("noted", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_dropped_files_job_id"), ondelete="CASCADE"
+        ),
+    )
+    op.create_index(op.f("ix_dropped_files_job_id_path"), "dropped_files", ["job_id", "path"], unique=True)
+    op.create_table(
         "ledgers",
         sa.Column("id", ID, nullable=False),
         sa.Column("job_id", ID, nullable=False),
@@ -161,6 +211,8 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("steps", sa.JSON(), nullable=False),
         sa.Column("facts", sa.JSON(), nullable=False),
+        sa.Column("concluded", sa.Boolean(), nullable=False),
+        sa.Column("retried_by", ID, nullable=True),
         sa.Column("followed", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_runs_job_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
@@ -187,12 +239,28 @@ def upgrade() -> None:
         sa.Column("connection_id", ID, nullable=False),
         sa.Column("paused_until", sa.Double(), nullable=False),
         sa.Column("cleared", sa.Double(), nullable=False),
+        sa.Column("on_trial", sa.Boolean(), nullable=False),
+        sa.Column("trial_run", ID, nullable=True),
+        sa.Column("trial_until", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["connection_id"], ["connections.id"], name=op.f("fk_sign_ins_connection_id"), ondelete="CASCADE"
         ),
     )
     op.create_index(op.f("ix_sign_ins_connection_id"), "sign_ins", ["connection_id"], unique=True)
     op.create_index(op.f("ix_sign_ins_paused_until"), "sign_ins", ["paused_until"], unique=False)
+    op.create_table(
+        "successes",
+        sa.Column("job_id", ID, nullable=False),
+        sa.Column("other_id", ID, nullable=False),
+        sa.Column("ended", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name=op.f("fk_successes_job_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["other_id"], ["jobs.id"], name=op.f("fk_successes_other_id"), ondelete="CASCADE"
+        ),
+    )
+    op.create_index(op.f("ix_successes_job_id_other_id"), "successes", ["job_id", "other_id"], unique=True)
     op.create_table(
         "timetable",
         sa.Column("job_id", ID, autoincrement=False, nullable=False),
@@ -209,6 +277,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_timetable_due"), "timetable", ["due"], unique=False)
     op.create_index(op.f("ix_timetable_held_since"), "timetable", ["held_since"], unique=False)
+    op.create_table(
+        "app_places",
+        sa.Column("run_id", ID, autoincrement=False, nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["runs.id"], name=op.f("fk_app_places_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("run_id", name=op.f("pk_app_places")),
+    )
     op.create_table(
         "hash_edits",
         sa.Column("id", ID, nullable=False),
@@ -230,6 +307,7 @@ def upgrade() -> None:
         sa.Column("step", sa.Text(), nullable=True),
         sa.Column("level", sa.Text(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("offline", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["run_id"], ["runs.id"], name=op.f("fk_log_lines_run_id"), ondelete="CASCADE"
         ),

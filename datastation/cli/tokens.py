@@ -1,0 +1,29 @@
+"""`tokens`."""
+
+from argparse import Namespace
+
+from datastation.cli.common import open_store, print_table, tell, who
+from datastation.operations import tokens
+from datastation.operations.history import instant
+
+
+def show(args: Namespace) -> int:
+    with open_store() as store:
+        found = tokens.all_tokens(store)
+    rows = [(each.name, each.role, instant(each.created), instant(each.used) or "never") for each in found]
+    print_table(("Token", "Role", "Created", "Last used"), rows)
+    return 0
+
+
+def add(args: Namespace) -> int:
+    with open_store() as store:
+        print(tokens.add(store, who(), args.name, args.role))
+    tell("Keep this token now. It cannot be shown again.")
+    return 0
+
+
+def revoke(args: Namespace) -> int:
+    with open_store() as store:
+        tokens.revoke(store, who(), args.name)
+    print(f"Revoked {args.name}.")
+    return 0
