@@ -70,6 +70,10 @@ def _show_run(store: Store, run_id: int, as_json: bool) -> None:
     print(f"Trigger: {run.trigger}{by}. Started: {past.instant(run.started)}. Took: {_took(run)}")
     if run.error:
         print(printable(run.error))
+    if "message" in run.facts:
+        print(printable(run.facts["message"]))
+    for name, value in run.facts.get("outputs", {}).items():
+        print(printable(f"Output {name}: {value}"))
     print()
     print_steps(run.steps, "requests", "bytes")
     print()

@@ -107,7 +107,9 @@ class _Columns(Mapping[str, list[Any]]):
 
     def __getitem__(self, name: str) -> list[Any]:
         if (column := find_column(self._read.columns, name)) is None:
-            return []  # there are no rows, and so no sure names
+            if name in self:
+                return []  # there are no rows, and so no sure names
+            raise KeyError(name)
         if self._read.doubt:
             raise Failure(self._read.doubt)
         values = pl.Series(column.name, dtype=pl.String)

@@ -18,7 +18,9 @@ from sqlalchemy import Row
 
 from datastation.contracts.errors import Failure
 from datastation.store.database import Store
+from datastation.store.processes import this_process
 from datastation.store.queue import NotQueued, claim_run
+from datastation.store.tables import runs
 
 _PATIENCE_SECONDS = 0.5  # a service with a free place is quicker than this
 
@@ -65,8 +67,11 @@ def _main() -> None:
     from datastation.engine.execute import execute
 
     settings, run_id = pickle.load(sys.stdin.buffer)
+    store = Store(settings)
     with suppress(NotQueued):
-        if claim := claim_run(Store(settings), run_id):
+        if claim := claim_run(store, run_id):
+            with claim.write() as db:  # as for a command's run, no retry is queued unless a service is there
+                db.execute(runs.update().where(runs.c.id == run_id).values(owner=this_process()))
             execute(claim, run_id, on_stuck=lambda: os._exit(1))
     os._exit(0)  # a request that a cancelled run abandoned must not keep the process alive
 

@@ -13,7 +13,7 @@ from datastation.engine.stand_in import StandIn
 from datastation.store.claims import mark_dead_runs
 from datastation.store.other_runs import counts_as_success, last_run, unfinished_runs, with_retries
 from datastation.store.queue import cancel_run
-from datastation.store.tables import jobs
+from datastation.store.tables import jobs, runs
 
 _POLL_SECONDS = 0.05
 _SLOW_POLL_SECONDS = 0.25  # once it is clear that the wait is no short one
@@ -51,7 +51,10 @@ def wait_for(run: Run, log: Log, awaited: Callable[[Connection], Sequence[Row[An
         with run.store.write() as db:
             own = {each.id for first in list(run.children) for each in with_retries(db, first)}
             for other in awaited(db):
-                if other.id in own and cancel_run(run.store, db, other.id):
+                if other.id in own:
+                    cancel_run(run.store, db, other.id)
+                    # One that has just failed is not to be retried either.
+                    db.execute(runs.update().where(runs.c.id == other.id).values(cancel=True))
                     log.info(f"Cancelled run {other.id} of {other.job}.")
         raise
 

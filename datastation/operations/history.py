@@ -100,4 +100,5 @@ def summary(run: Any) -> dict[str, Any]:
         "started": instant(run.started),
         "ended": instant(run.ended),
         "steps": [{key: step[key] for key in _STEP_KEYS} for step in run.steps],
+        **{key: run.facts[key] for key in ("message", "outputs") if key in run.facts},
     }

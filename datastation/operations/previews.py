@@ -45,6 +45,7 @@ class DryRun:
     payloads: list[Payload]
     started: float
     ended: float
+    facts: dict[str, Any]
     id: None = None
     trigger: str = "dry run"
 
@@ -91,6 +92,7 @@ def try_out(run: Run) -> DryRun:
         payloads,
         run.started,
         time.time(),
+        outcome.facts,
     )
 
 

@@ -11,6 +11,8 @@ from datastation.store.tables import jobs, runs
 
 _SENDS = func.coalesce(runs.c.request["mode"].as_string(), "send") == "send"
 _RETRY_OF = runs.c.request["retry_of"].as_integer()
+_HAS_TRIES_LEFT = runs.c.request["attempt"].as_integer() <= jobs.c.document["retries"].as_integer()
+_CONCLUDING_SECONDS = 10  # for a service to queue the retry of a run that has failed, if there is a service
 _RUNS = select(runs, jobs.c.name.label("job")).join(jobs).where(_SENDS)
 
 
@@ -28,10 +30,7 @@ def last_run(db: Connection, job_id: int) -> Row[Any] | None:
 def with_retries(db: Connection, run_id: int) -> list[Row[Any]]:
     """The run and then each retry of it, as far as the history still has them."""
     chain = list(db.execute(_RUNS.where(runs.c.id == run_id)))
-    while chain and chain[-1].status == "failed":
-        later = _RUNS.where(runs.c.job_id == chain[0].job_id, runs.c.id > chain[-1].id)
-        if (retry := db.execute(later.where(chain[-1].id == _RETRY_OF).limit(1)).first()) is None:
-            break
+    while chain and (retry := db.execute(_RUNS.where(runs.c.id == chain[-1].retried_by)).first()):
         chain.append(retry)
     return chain
 
@@ -40,7 +39,9 @@ def _unfinished(store: Store) -> Select[Any]:
     """`startable` marks those that only want a process."""
     idle = (runs.c.status == "queued") & runs.c.owner.is_(None) & jobs.c.holder.is_(None)
     startable = (idle & (runs.c.due <= store.now)).label("startable")
-    return _RUNS.add_columns(startable).where(runs.c.status.in_(ACTIVE)).order_by(runs.c.id)
+    just_failed = (runs.c.status == "failed") & (runs.c.ended > store.now - _CONCLUDING_SECONDS)
+    may_be_retried = just_failed & ~runs.c.concluded & _HAS_TRIES_LEFT
+    return _RUNS.add_columns(startable).where(runs.c.status.in_(ACTIVE) | may_be_retried).order_by(runs.c.id)
 
 
 def unfinished_runs(
