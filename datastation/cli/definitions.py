@@ -27,6 +27,25 @@ def apply(args: Namespace) -> int:
 def export(args: Namespace) -> int:
     from datastation.definitions.toml import to_toml
 
+    if args.with_hashes:
+        return _export_with_hashes(args.app, Path(args.with_hashes))
     with open_store() as store:
-        print(to_toml(documents.export(store)), end="")
+        print(to_toml(documents.export(store, args.app)), end="")
+    return 0
+
+
+def _export_with_hashes(app: str | None, path: Path) -> int:
+    from datastation.operations.backups.apps import export_app
+
+    if app is None:
+        raise DefinitionError(
+            "Name the app with --app. To save the whole installation, use `datastation backup`."
+        )
+    with open_store() as store:
+        still_on = export_app(store, app, path, who())
+    print(f"Exported to {path}, without secrets. `datastation import` loads it.")
+    if still_on:
+        tell(
+            f"Warning: these jobs are on, and the file will not know what they send next: {', '.join(still_on)}."
+        )
     return 0

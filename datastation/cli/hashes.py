@@ -93,6 +93,10 @@ def resend(args: Namespace) -> int:
     return _edit_record(args, "resend", "What was in doubt goes with the next run.")
 
 
+def doubt(args: Namespace) -> int:
+    return _edit_record(args, "doubt", "What had a hash is in doubt now, and goes again.")
+
+
 def reset(args: Namespace) -> int:
     with open_store() as store:
         steps = _steps(store, args)

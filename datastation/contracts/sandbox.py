@@ -1,12 +1,13 @@
 """Jinja's sandbox, with every output rewritten to pass through the escaping of its place."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
@@ -16,6 +17,7 @@ from datastation.contracts.errors import Failure, Stopped, nearest
 from datastation.contracts.templates import Landing, Markup, Uses
 
 LONGEST_OUTPUT = 64 << 20
+LONGEST_SECONDS = 10
 _LARGEST_POWER = 1000
 
 
@@ -54,8 +56,17 @@ def _defined(value: object) -> object:
     return str(value) if isinstance(value, Undefined) else value  # str() raises, with the name
 
 
+@pass_context
+def _in_time(context: Context, _: None) -> None:
+    """By the thread's own work, so that a busy machine fails no template."""
+    now = time.thread_time()
+    if now - context.vars.setdefault("first turn", now) > LONGEST_SECONDS:
+        raise TimeoutError(f"it ran for over {LONGEST_SECONDS} seconds. Shorten its loops")
+
+
 _environment = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
 _environment.filters["_land"] = lambda value, place: escaping.escape(_defined(value), place)
+_environment.filters["_in_time"] = _in_time
 _environment.filters["tojson"] = lambda value: Markup(escaping.json_value(_defined(value)))
 
 
@@ -89,6 +100,9 @@ class _Escaper(NodeTransformer):
 @lru_cache(maxsize=512)
 def _compiled(template: str, landing: Landing) -> Template:
     tree = _Escaper(landing).visit(_environment.parse(template))
+    for repeated in list(tree.find_all((nodes.For, nodes.Macro))):
+        check = nodes.Filter(nodes.Const(None), "_in_time", [], [], None, None)
+        repeated.body.insert(0, nodes.ExprStmt(check).set_lineno(repeated.lineno))
     return _environment.from_string(tree.set_environment(_environment))
 
 
@@ -128,6 +142,8 @@ def uses(template: str) -> Uses:
         names = frozenset(meta.find_undeclared_variables(tree))
     except TemplateSyntaxError as error:
         raise ValueError(f"the template is not well formed: {error.message}") from None
+    except RecursionError:
+        raise ValueError("the template nests too deeply") from None
     rows = [node for node in tree.find_all(nodes.Name) if node.name == "row" and "row" in names]
     columns = [
         node.attr for node in tree.find_all(nodes.Getattr) if node.node in rows and not hasattr({}, node.attr)

@@ -1,5 +1,6 @@
 """Reads TOML into options, and turns what is wrong into sentences that name the place."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,11 @@ from pydantic_core import ErrorDetails
 from datastation.contracts.errors import DefinitionError
 
 LARGEST_FILE = 16 << 20
+LARGEST_DEFINITION = 1 << 20
+DEEPEST = 32
 _MOST_SHOWN = 10
+# Reading a.b.c takes time and memory by the square of its parts.
+_DEEP_KEY = rf"""(?:^[ \t\[]*+|[{{,][ \t]*+)(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}"""
 
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
@@ -39,10 +44,13 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
+    too_deep = DefinitionError(f"{path} nests its values too deeply. {DEEPEST} levels are the most.")
+    if any(line.count(".") >= DEEPEST and re.search(_DEEP_KEY, line) for line in text.split("\n")):
+        raise too_deep
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise DefinitionError(f"{path} nests its values too deeply.") from None
+        raise too_deep from None
     except tomllib.TOMLDecodeError as error:
         hint = ""
         if "Unescaped" in str(error) or "hex value" in str(error):
@@ -50,6 +58,24 @@ def read_toml(path: Path) -> dict[str, Any]:
         elif "Invalid value" in str(error):
             hint = ' Text needs "straight quotes"; true and false are lower case.'
         raise DefinitionError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+
+def require_within_limits(definition: Any, place: Place) -> None:
+    level, size = [definition], 0
+    for _ in range(DEEPEST):
+        inner: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                inner += (*value, *value.values())
+            elif isinstance(value, list):
+                inner += value
+            size += len(value) + 1 if isinstance(value, str) else 1
+        if size > LARGEST_DEFINITION:
+            text = f"this is larger than {LARGEST_DEFINITION >> 20} MB. Split it, or read long lists from a source."
+            raise Invalid([(place, text)])
+        if not (level := inner):
+            return
+    raise Invalid([(place, f"this nests its values too deeply. {DEEPEST} levels are the most.")])
 
 
 def validated(model: type[M], given: Any, place: Place = (), context: Any = None) -> M:

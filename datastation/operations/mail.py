@@ -17,12 +17,13 @@ from datastation.store.sealing import missing_secrets, sealed, unsealed, with_sa
 
 _NAME = "email"
 _SIGN_INS = {"password", "oauth2"}
+_ROUTE = {"host", "port", "security", "ca_certificate"}
 
 
 def fixed_keys(store: Store) -> set[str]:
-    """What the config file decides. Either way of signing in rules out the other."""
+    """What the config file decides. With a secret, that is also where it goes, and the way of signing in."""
     keys = store.settings.email.model_fields_set
-    return keys | _SIGN_INS if keys & _SIGN_INS else set(keys)
+    return keys | _SIGN_INS | _ROUTE if keys & _SIGN_INS else set(keys)
 
 
 def mail_settings(store: Store, db: Connection) -> Email:
@@ -70,6 +71,8 @@ def _overlaid(store: Store, saved: dict[str, Any]) -> Email:
 
 def _complete(settings: Email) -> MailServer:
     cure = "under [email] in the config file or on the Settings page."
+    if not settings.host and (settings.password or settings.oauth2):
+        raise DefinitionError("No mail server is set. Set its host in the same place as its secret.")
     if not settings.host:
         raise DefinitionError(f"No mail server is set. Set one {cure}")
     if not settings.sender:

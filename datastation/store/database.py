@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
@@ -41,6 +41,7 @@ class StoreError(DataStationError):
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._vault: Vault | None = None
         try:
             for folder in (settings.home, settings.home / "spool"):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,6 +76,20 @@ class Store:
             yield db
 
     @contextmanager
+    def write_alone(self) -> Iterator[Connection]:
+        """All or nothing, while every other writer waits. Tables may be dropped and rebuilt."""
+        with self._explained(), self.engine.connect() as db:
+            db.detach()  # its settings must not return to the pool
+            if self.is_sqlite:
+                db.exec_driver_sql("PRAGMA foreign_keys = OFF")  # or a rebuilt table loses its children
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                names = map(db.dialect.identifier_preparer.format_table, all_tables())
+                db.exec_driver_sql(f"LOCK TABLE {', '.join(names)} IN EXCLUSIVE MODE")
+            yield db
+            db.commit()
+
+    @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
@@ -101,10 +116,15 @@ class Store:
         db.execute(self.insert_new(tables.installation).values(name=name, value=value))
         db.execute(tables.installation.update().where(tables.installation.c.name == name).values(value=value))
 
-    @cached_property
+    @property
     def vault(self) -> Vault:
+        """Looked up each time, so that no process goes on sealing with a key that has been rotated out."""
         with self.read() as db:
-            return Vault(self.settings.home, self.get_value(db, Vault.MARK))
+            mark, values = self.get_value(db, Vault.MARK), tables.shared.c.value
+            if self._vault is None or self._vault.mark != mark:
+                proof = mark or db.scalar(select(values).where(values.is_not(None)).limit(1))
+                self._vault = Vault(self.settings.home, mark, proof)
+            return self._vault
 
     def timezone(self) -> str:
         """For jobs that name none: the config file's, the one set in the web app, or the machine's."""
@@ -128,6 +148,13 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def all_tables() -> list[Table]:
+    """Each comes after those that it refers to."""
+    for path in Path(__file__).parent.glob("*_tables.py"):
+        import_module(f"datastation.store.{path.stem}")
+    return tables.metadata.sorted_tables
 
 
 def _engine(settings: Settings) -> Engine:

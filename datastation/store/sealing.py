@@ -4,18 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import Connection
+from sqlalchemy import JSON, Connection, Text, cast, select
 
 from datastation.contracts.secrets import STORED
-from datastation.store.database import Store
+from datastation.store.database import Store, all_tables
+from datastation.store.tables import installation, shared
 from datastation.store.vault import Vault
 
 _SEALED = "$sealed"
+_HOLD_DATA = ("runs", "rejections")  # members' data and replies, which may look like anything
 
 
 def sealed(store: Store, db: Connection, options: BaseModel) -> dict[str, Any]:
     def seal(secret: str) -> dict[str, str]:
-        store.set_value(db, Vault.MARK, store.vault.digest("mark"))
+        vault = store.vault
+        # This waits for a rotation that is under way, so the key is looked up again after it.
+        db.execute(store.insert_new(installation).values(name=Vault.MARK, value=vault.seal(vault.digest_key)))
         return {_SEALED: store.vault.seal(secret)}
 
     return options.model_dump(mode="json", exclude_unset=True, exclude_none=True, context={"seal": seal})
@@ -27,6 +31,39 @@ def unsealed(store: Store, document: Any) -> Any:
 
 def without_secrets(document: Any) -> Any:
     return _each_secret(document, lambda _: dict(STORED))
+
+
+def reseal_all(db: Connection, reseal: Callable[[str], str]) -> int:
+    """Replaces the token of every secret in the database, and counts them."""
+    values = db.execute(select(shared.c.name, shared.c.value).where(shared.c.value.is_not(None))).all()
+    for name, token in values:
+        db.execute(shared.update().where(shared.c.name == name).values(value=reseal(token)))
+    return len(values) + _replace_in_documents(db, lambda token: {_SEALED: reseal(token)})
+
+
+def forget_all(db: Connection) -> int:
+    """Leaves every secret as one that has not been entered yet, and counts those."""
+    db.execute(shared.delete().where(shared.c.value.is_not(None)))
+    db.execute(installation.delete().where(installation.c.name == Vault.MARK))
+    return _replace_in_documents(db, lambda _: dict(STORED))
+
+
+def _replace_in_documents(db: Connection, replace: Callable[[str], Any]) -> int:
+    tokens = []
+
+    def counting(token: str) -> Any:
+        tokens.append(token)
+        return replace(token)
+
+    for table in all_tables():
+        for column in table.columns:
+            if not isinstance(column.type, JSON) or table.name in _HOLD_DATA:
+                continue
+            holding = select(column, *table.primary_key).where(cast(column, Text).contains(f'"{_SEALED}"'))
+            for document, *key in db.execute(holding).all():
+                this = (part == value for part, value in zip(table.primary_key, key, strict=True))
+                db.execute(table.update().where(*this).values({column: _each_secret(document, counting)}))
+    return len(tokens)
 
 
 def _each_secret(document: Any, replace: Callable[[str], Any]) -> Any:
