@@ -3,8 +3,12 @@
 import json
 import signal
 import sys
+import threading
 import time
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from datastation.cli.common import EXIT_STATUS, open_store, printable, tell, who
@@ -12,13 +16,15 @@ from datastation.cli.history import print_steps
 from datastation.cli.main import leave
 from datastation.cli.watching import watching
 from datastation.contracts.errors import DataStationError, DefinitionError
-from datastation.operations import runs
+from datastation.engine.journal import Listener
+from datastation.operations import retries, runs
 from datastation.operations.history import get_run, summary
 from datastation.service import alerts
 from datastation.store.database import Store
 from datastation.store.queue import RunRequest
 
 _SHOWN_BYTES = 16_000
+_ALERT_SECONDS = 0.5
 
 
 def run(args: Namespace) -> int:
@@ -32,27 +38,44 @@ def run(args: Namespace) -> int:
 
 
 def run_here(store: Store, job: str, request: RunRequest, as_json: bool = False) -> int:
+    return in_foreground(store, partial(runs.run_now, store, job, who(), request), as_json)
+
+
+def in_foreground(
+    store: Store, carry_out: Callable[[Listener, Callable[[int], None]], Any], as_json: bool = False
+) -> int:
+    """`carry_out` gives the finished run, and calls back with its id if it is stuck."""
+    over = threading.Event()
+    herald = threading.Thread(target=_alert_meanwhile, args=(store, over), daemon=True)
+
+    def conclude(finished: Any) -> int:
+        over.set()
+        return _conclude(store, finished, as_json, herald)
+
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    herald.start()
     try:
         with watching() as listener:
-            finished = runs.run_now(
-                store,
-                job,
-                who(),
-                request,
-                listener,
-                lambda run_id: leave(_conclude(store, get_run(store, run_id), as_json)),
-            )
+            finished = carry_out(listener, lambda run_id: leave(conclude(get_run(store, run_id))))
     finally:
+        over.set()
         signal.signal(signal.SIGTERM, before)
-    return _conclude(store, finished, as_json)
+    return conclude(finished)
 
 
-def _conclude(store: Store, finished: Any, as_json: bool) -> int:
+def _alert_meanwhile(store: Store, over: threading.Event) -> None:
+    """A monitor should hear of the start while the run goes on. What goes wrong is in the run's log."""
+    while not over.wait(_ALERT_SECONDS):
+        with suppress(DataStationError):
+            alerts.settle(store, time.time())
+
+
+def _conclude(store: Store, finished: Any, as_json: bool, herald: threading.Thread) -> int:
     """The result comes first, and nothing that befalls an alert changes it."""
     status = _report(finished, as_json)
     try:
         sys.stdout.flush()
+        herald.join()
         faults = alerts.settle(store, time.time())
     except (DataStationError, KeyboardInterrupt) as error:
         faults = [f"Alerts wait for the next run or the service. {error}"]
@@ -88,7 +111,7 @@ def cancel(args: Namespace) -> int:
     with open_store() as store:
         for run_id in args.runs:
             get_run(store, run_id)
-        ended = [run_id for run_id in args.runs if not runs.cancel(store, run_id, who())]
+        ended = [run_id for run_id in args.runs if not retries.cancel(store, run_id, who())]
     for run_id in args.runs:
         tell(f"Run {run_id} had already ended." if run_id in ended else f"Run {run_id} is cancelled.")
     return 1 if ended else 0

@@ -10,6 +10,8 @@ from datastation.contracts.mail import AddressText
 from datastation.contracts.options import Duration, Options, option
 from datastation.contracts.secrets import Secret
 
+SOURCE_COPY = "(source)"  # the step under which a run keeps its source file
+
 
 def _web_address(secret: Secret) -> Secret:
     if secret.value is not None and not re.fullmatch(r"https?://[^\s/]\S*", secret.value.strip()):
@@ -41,6 +43,21 @@ class Alerts(Options):
     overdue_after: Annotated[Duration, AfterValidator(_at_least_a_second)] | None = option(
         None, "Overdue after", "Send an alert when the job has gone this long without a success, such as 26h."
     )
+    attach_source: bool = option(
+        False, "Attach the source file", "Where the job reads a file. It holds members' data.", advanced=True
+    )
+    attach_delivered: bool = option(
+        False, "Attach the delivered files", "They hold members' data.", advanced=True
+    )
+    attach_rejected: bool = option(
+        False, "Attach the rejected rows", "As a CSV file, each with its reason.", advanced=True
+    )
+    attach_profile: bool = option(
+        False, "Attach the profile", "Of each profile step. It quotes some values.", advanced=True
+    )
+    attach_up_to: float = option(
+        5, "Attachments up to (MB)", "In one mail. What does not fit is named.", advanced=True, gt=0, le=8
+    )
     ping_url: SecretAddress | None = option(
         None,
         "Monitor's ping address",
@@ -53,6 +70,10 @@ class Alerts(Options):
     teams_url: SecretAddress | None = option(
         None, "Teams webhook", "Alerts are also posted to this address of a Teams workflow.", advanced=True
     )
+
+    @property
+    def attaches(self) -> bool:
+        return self.attach_source or self.attach_delivered or self.attach_rejected or self.attach_profile
 
     @property
     def chats(self) -> list[str]:

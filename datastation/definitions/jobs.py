@@ -1,5 +1,6 @@
 """A job: an optional source, ordered steps, schedules and alert settings."""
 
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from itertools import pairwise
@@ -16,6 +17,14 @@ from datastation.definitions.names import ColumnNames, JobNames, listed
 from datastation.definitions.sources import AnySource, source_model
 from datastation.definitions.steps import AnyStep, BaseStep, Step
 from datastation.definitions.watch import FileWatch
+
+DEFAULT_QUEUE = "default"
+
+
+def checked_queue(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,60}", name):
+        raise ValueError("a queue's name has 1 to 60 letters, digits, dots, hyphens or underscores")
+    return name
 
 
 def _crontab(expression: str) -> str:
@@ -46,7 +55,7 @@ class Delta(Options):
 class Job(Options):
     app: str = option("", "App", "The project that the job belongs to, for the App Filter.", max_length=100)
     description: str = option("", "Description", "A note for other admins.", multiline=True)
-    enabled: bool = option(True, "On", "A job that is off is not started by schedules, other jobs' successes or files.")
+    enabled: bool = option(True, "On", "A job that is off does not start by itself.")
     schedule: Annotated[list[Crontab], BeforeValidator(_crontabs)] = option(
         [], "Crontab Schedule", "One crontab or several. With none, the job runs on demand."
     )
@@ -89,6 +98,12 @@ class Job(Options):
     )
     retry_delay: Duration = option(
         timedelta(minutes=5), "Retry delay", "How long after a failure the next try starts.", advanced=True
+    )
+    queue: Annotated[str, AfterValidator(checked_queue)] = option(
+        DEFAULT_QUEUE,
+        "Queue",
+        "Only workers that serve this queue run the job, such as one that can reach its server.",
+        advanced=True,
     )
     timeout: Duration = option(
         timedelta(hours=4), "Time-out", "A run that takes longer fails.", advanced=True
@@ -160,7 +175,8 @@ class Job(Options):
             given = self.watch.as_source()
             self.model_fields_set.discard("source")
             vars(self)["source"] = source_model(connector_named_in(given, info)).model_validate(given)
-            if self.steps and not self.delta and not any(self.sends_rows(s) or s.reads_source for s in self.steps):
+            wants_rows = any(self.sends_rows(step) or step.reads_source for step in self.steps)
+            if self.steps and not self.delta and not wants_rows:
                 vars(self)["source"] = None
         return self
 

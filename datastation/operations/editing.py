@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, Table, select
 
 from datastation.contracts.connector import ConnectionOptions
 from datastation.contracts.errors import DefinitionError
-from datastation.contracts.validation import Invalid
+from datastation.contracts.validation import Invalid, require_within_limits
 from datastation.definitions.connections import parse_connection
 from datastation.definitions.jobs import Job, parse_job
 from datastation.definitions.names import checked_name
@@ -57,6 +57,7 @@ class Edit:
         self.changes: list[str] = []
         self.warnings: list[str] = []
         self._touched: set[int] = set()  # jobs whose hashes the edit may concern
+        self._parsed: dict[int, Job] = {}  # those of them that stand as they were saved
 
     @cached_property
     def _connections(self) -> dict[str, ConnectionOptions]:
@@ -64,6 +65,7 @@ class Edit:
 
     def save_connection(self, name: str, document: Any, version: int | None = None) -> None:
         """`version` is the one that the editor saw; 0 for a connection that must be new."""
+        require_within_limits(document, (connections.name, name))
         row = self._saved(connections, name, version)
         connection, before = parse_connection(name, document), self._connections.get(name)
         moved = before is not None and require_secrets_if_moved(name, before, connection)
@@ -72,13 +74,16 @@ class Edit:
         connection = self._connections[name] = load_connection(self.store, connection_named(self.db, name))
         if moved or (before and before.address_detail() != connection.address_detail()):
             self._touched.update(user.id for user in self._users_of(name))
+            self._parsed.clear()
 
     def save_job(self, name: str, document: Any, version: int | None = None) -> None:
+        require_within_limits(document, (jobs.name, name))
         row = self._saved(jobs, name, version)
         job = self._parse_job(name, document)
         born = {} if row else {"created": self.store.now, "created_by": self.by}
         job_id = self._write(jobs, name, row, sealed(self.store, self.db, job), app=job.app, **born)
         self._touched.add(job_id)
+        self._parsed[job_id] = job
         self.warnings += [
             f"jobs.{name}: {each}" for each in advice_on(self.store, self.db, job, self._connections)
         ]
@@ -155,6 +160,7 @@ class Edit:
         self._note("switched on" if on else "switched off", jobs, job, row.id, detail=f"the step {name}")
 
     def _set_document(self, job_id: int, document: dict[str, Any]) -> None:
+        self._parsed.pop(job_id, None)
         self.db.execute(
             jobs.update().where(jobs.c.id == job_id).values(document=document, updated=self.store.now)
         )
@@ -169,7 +175,8 @@ class Edit:
         self._rename(connections, connection_named(self.db, name), to)
         self.__dict__.pop("_connections", None)
         for user in self._users_of(name):
-            for part in (user.document.get("source", {}), *user.document.get("steps", ())):
+            readers = (user.document.get(key, {}) for key in ("source", "watch"))
+            for part in (*readers, *user.document.get("steps", ())):
                 if part.get("connection") == name:
                     part["connection"] = to
             self._set_document(user.id, user.document)
@@ -219,7 +226,7 @@ class Edit:
     def settle_hashes(self, choice: HashChoice | None) -> None:
         questions: list[Question] = []
         for row in self.db.execute(select(jobs).where(jobs.c.id.in_(self._touched))).all():
-            job = self._parse_job(row.name, without_secrets(row.document))
+            job = self._parsed.get(row.id) or self._parse_job(row.name, without_secrets(row.document))
             reconciler = Reconciler(self.db, row.id, row.name, choice)
             reconciler.reconcile(job, self._connections)
             questions += reconciler.questions

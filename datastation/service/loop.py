@@ -56,7 +56,7 @@ class Loop:
     def __init__(self, *duties: Duty) -> None:
         self._duties = duties
         self._woken = threading.Event()
-        self._stopping = self._last_round = False
+        self._stopping = False
         self._thread = threading.Thread(target=self._go_round, name=duties[0].name, daemon=True)
 
     def start(self) -> None:
@@ -65,9 +65,8 @@ class Loop:
     def wake(self) -> None:
         self._woken.set()
 
-    def stop(self, wait: float, *, last_round: bool = False) -> None:
-        """Waits up to `wait` seconds for the duty in hand, and for one more round if asked."""
-        self._last_round = last_round
+    def stop(self, wait: float) -> None:
+        """Waits up to `wait` seconds for the duty in hand."""
         self._stopping = True
         self.wake()
         self._thread.join(wait)
@@ -92,5 +91,3 @@ class Loop:
             more = [duty.do_if_due(woken) for duty in self._duties if not self._stopping]
             if not any(more) and not self._stopping:
                 self._woken.wait(next_beat - time.monotonic())
-        for duty in self._duties if self._last_round else ():
-            duty.do_if_due(woken=True)

@@ -1,7 +1,6 @@
 """Queues a run for each job whose time has come. Each time is fired once, however many services there are."""
 
 from bisect import bisect_left
-from dataclasses import asdict
 from itertools import islice, takewhile
 from typing import Any
 
@@ -11,16 +10,25 @@ from datastation.operations.history import instant
 from datastation.operations.scheduling import JobTimes, database_time, is_paused, resumed_at
 from datastation.service.planning import AT_A_TIME, UP_TO_DATE, plan, report_unreadable, swap
 from datastation.store.database import Store
-from datastation.store.queue import SCHEDULED, RunRequest, end_queued, enqueue
+from datastation.store.queue import (
+    SCHEDULED,
+    RunRequest,
+    end_queued,
+    enqueue,
+    log_on_run,
+    queued_ordinary_run,
+)
 from datastation.store.schedule_tables import timetable
-from datastation.store.tables import jobs, log_lines, runs
+from datastation.store.tables import jobs
+from datastation.store.worker_tables import apps
 
 _LATE_SECONDS = 60
 _MOST_COUNTED = 100
 
 _DUE = (
-    select(timetable)
-    .join(jobs)
+    select(timetable, apps.c.paused.label("app_paused"), apps.c.resumed.label("app_resumed"))
+    .join_from(timetable, jobs)
+    .outerjoin(apps, apps.c.name == jobs.c.app)
     .where(timetable.c.due <= bindparam("until"), UP_TO_DATE)
     .order_by(timetable.c.due, timetable.c.job_id)
     .limit(AT_A_TIME)
@@ -38,7 +46,7 @@ def tick(store: Store) -> bool:
         with store.write() as db:
             off_until = _off_until(store, db, now)
             for row in sorted(due, key=lambda row: row.job_id):  # one order of locks for all services
-                _fire(store, db, row, now, off_until)
+                _fire(store, db, row, now, max(off_until, _app_off_until(row, now)))
     return more_to_plan or len(due) == AT_A_TIME
 
 
@@ -47,6 +55,11 @@ def _off_until(store: Store, db: Connection, now: float) -> float:
         return now
     resumed = resumed_at(store, db)
     return resumed if resumed <= now else 0  # the clock has been set back since
+
+
+def _app_off_until(row: Row[Any], now: float) -> float:
+    resumed = row.app_resumed or 0
+    return now if row.app_paused else resumed if resumed <= now else 0
 
 
 def _fire(store: Store, db: Connection, row: Row[Any], now: float, off_until: float) -> None:
@@ -62,7 +75,7 @@ def _fire(store: Store, db: Connection, row: Row[Any], now: float, off_until: fl
     if first is None or first > now:
         if times.one_ends_between(row.due - 1, now):
             run_id = enqueue(store, db, row.job_id, RunRequest(), trigger=SCHEDULED, due=row.due)
-            error = "A schedule's last time came while the installation was paused. Run the job by hand if need be."
+            error = "A schedule's last time came while schedules were paused. Run the job by hand if need be."
             end_queued(store, db, run_id, "skipped", error, cause="Paused")
     elif row.held_since is None:
         queue_scheduled(store, db, row.job_id, *_due_and_note(times, first, now))
@@ -91,12 +104,9 @@ def _last_time(times: JobTimes, first: float, now: float) -> float:
 
 
 def queue_scheduled(store: Store, db: Connection, job_id: int, due: float, catching_up: str | None) -> None:
-    """Adds none where an ordinary run is queued. A seeding or a run with other inputs is no stand-in."""
-    queued = select(runs.c.id, runs.c.request).where(runs.c.job_id == job_id, runs.c.status == "queued")
-    run_id = next((run.id for run in db.execute(queued).all() if run.request == asdict(RunRequest())), None)
-    if run_id is None:
+    """Adds none where an ordinary run is queued."""
+    if (run_id := queued_ordinary_run(db, job_id)) is None:
         by = "catch-up" if catching_up else ""
         run_id = enqueue(store, db, job_id, RunRequest(), trigger=SCHEDULED, by=by, due=due)
     if catching_up:
-        note = {"run_id": run_id, "time": store.now, "level": "warning", "message": catching_up}
-        db.execute(log_lines.insert().values(note))
+        log_on_run(store, db, run_id, "warning", catching_up)

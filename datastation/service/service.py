@@ -1,14 +1,20 @@
-"""The scheduler, the runner, housekeeping and alerts, at work on one store."""
+"""The scheduler, the watcher, the runner, housekeeping and alerts, at work on one store."""
 
+import logging
+import threading
 import time
 from functools import partial
 from typing import Self
 
+from datastation.contracts.errors import DataStationError
+from datastation.engine.outages import hand_in_kept_lines
 from datastation.operations.scheduling import note_service_alive, patience
-from datastation.service import alerts, holds, housekeeping, scheduler
+from datastation.service import alerts, holds, housekeeping, needs, scheduler, sequels
 from datastation.service.launcher import ProcessLauncher
 from datastation.service.loop import Duty, Loop
-from datastation.service.runner import Launcher, Runner
+from datastation.service.runner import Gate, Launcher, Runner
+from datastation.service.watcher import Watcher
+from datastation.service.workers.dispatcher import Dispatcher
 from datastation.store.claims import mark_dead_runs
 from datastation.store.database import Store
 
@@ -21,18 +27,30 @@ class Service:
     def __init__(self, store: Store, launcher: Launcher | None = None) -> None:
         self._store = store
         self._draining = False
-        self._runner = Runner(store, launcher or ProcessLauncher(store), [holds.admit], self.wake)
+        gates: list[Gate] = [needs.admit, holds.admit]
+        self._runner = (
+            Dispatcher(store, gates)
+            if store.settings.broker
+            else Runner(store, launcher or ProcessLauncher(store), gates, self.wake)
+        )
+        self._watcher = Watcher(store, self.wake)
         self._starting = Loop(
             Duty("Scheduling", partial(scheduler.tick, store), every=1),
             Duty("Catching up", partial(holds.release, store), every=1),
+            Duty("Concluding runs", partial(sequels.conclude, store), every=1, on_wake=True),
+            Duty(
+                "Starting jobs after others", partial(sequels.start_followers, store), every=1, on_wake=True
+            ),
+            Duty("Watching for files", self._watcher.look, every=0.5),
+            Duty("Taking dropped files", self._watcher.queue_runs, every=1, on_wake=True),
             Duty("Starting runs", self._runner.start_queued, every=0.1, on_wake=True),
             Duty("Giving a sign of life", partial(note_service_alive, store), every=patience(store) / 3),
         )
         # What may take long has a thread of its own, so that it holds up no run.
         self._tidying = Loop(
             Duty("Marking dead runs", partial(mark_dead_runs, store), every=1),
-            Duty("Pruning", housekeeping.Pruner(store).prune, every=5),
             Duty("Editing hashes", partial(housekeeping.apply_waiting_edits, store), every=5),
+            Duty("Handing in log lines", partial(hand_in_kept_lines, store), every=5),
             Duty("Expiring payloads", partial(housekeeping.expire, store), every=60),
         )
         self._alerting = Loop(
@@ -49,7 +67,18 @@ class Service:
         self.drain(_PARTING_SECONDS)
         for loop in (self._starting, self._tidying):
             loop.stop(_PARTING_SECONDS)
-        self._alerting.stop(_PARTING_SECONDS, last_round=True)
+        self._alerting.stop(_PARTING_SECONDS)
+        last = threading.Thread(target=self._send_last_alerts, daemon=True)  # a mail server may be silent
+        last.start()
+        last.join(_PARTING_SECONDS)
+
+    def _send_last_alerts(self) -> None:
+        try:
+            faults = alerts.settle(self._store, time.time())
+        except DataStationError as error:
+            faults = [f"Alerts wait for the next start. {error}"]
+        for fault in faults:
+            logging.getLogger(__name__).warning(fault)
 
     @property
     def runs_under_way(self) -> int:
@@ -64,6 +93,7 @@ class Service:
         """Starts nothing more, and waits for the runs under way. True once they have ended."""
         self._draining = True
         self._starting.stop(wait=0)
+        self._watcher.stop()
         return self._runner.drain(seconds)
 
     def health(self) -> str | None:

@@ -22,6 +22,10 @@ sign_ins = Table(
     owner("connection_id", "connections"),
     required("paused_until", Double, 0, index=True),
     required("cleared", Double, 0),  # a run that started before this says nothing of today's credentials
+    # From a pause until a run has signed in, runs go one at a time: this one, for so long.
+    required("on_trial", Boolean, False),
+    Column("trial_run", Id),
+    required("trial_until", Double, 0),
     Index(None, "connection_id", unique=True),
 )
 

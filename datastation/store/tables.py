@@ -117,6 +117,8 @@ runs = numbered(
     Column("error", Text),
     required("steps", JSON, []),
     required("facts", JSON, {}),
+    required("concluded", Boolean, False),  # whatever follows from its end has been seen to
+    Column("retried_by", Id),
     # How far alerts have followed it: 0 not at all, 1 its start, 2 its end.
     required("followed", Integer, 0, index=True),
     Index(None, "job_id", "id"),
@@ -133,6 +135,7 @@ log_lines = numbered(
     Column("step", Text),
     required("level", Text),
     required("message", Text),
+    required("offline", Boolean, False),  # written while the database was out of reach
     Index(None, "run_id", "id"),
 )
 

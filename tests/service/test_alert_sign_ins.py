@@ -59,7 +59,7 @@ def test_an_edit_ends_the_pause_and_applying_the_same_again_does_not(refused, fo
         refused.settle()
     refused.define()
     assert paused(refused) == {"crm"}
-    refused.station.connections["crm"]["auth"] = {"type": "bearer", "token": "new"}
+    refused.station.connections["crm"]["auth"] = {"type": "bearer", "token": "corrected-token"}
     refused.define()
     refused.settle()
     assert paused(refused) == set()
@@ -69,7 +69,7 @@ def test_only_a_good_test_of_the_saved_connection_ends_the_pause(refused, statio
     refused.settle()
     assert station.cli("test", "crm").status == 1
     crm.respond = lambda request: 200
-    unsaved = station.connections["crm"] | {"auth": {"type": "bearer", "token": "new"}}
+    unsaved = station.connections["crm"] | {"auth": {"type": "bearer", "token": "corrected-token"}}
     check_connection(refused.store, "crm", parse_connection("crm", unsaved))
     assert paused(refused) == {"crm"}
     assert station.cli("test", "crm").status == 0

@@ -21,6 +21,7 @@ def tick(store: Store, now: float) -> None:
 def settle(store: Store, now: float) -> list[str]:
     """As `tick`, but it returns once each due message has been tried, with what went wrong."""
     follow(store, now)
+    courier.wait_for_background(store)
     channels = courier.channels_due(store, now)
     return [fault for channel in channels for fault in courier.deliver(store, channel, now)]
 

@@ -10,10 +10,10 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, select
 from datastation.contracts.errors import DataStationError, SignInRefused, Transient
 from datastation.contracts.mail import AddressesRefused
 from datastation.contracts.secrets import redact
-from datastation.service.alerts.desk import log_on_run
 from datastation.store.alert_tables import alert_outbox
 from datastation.store.database import Store, StoreError
 from datastation.store.processes import has_died, this_process
+from datastation.store.queue import log_on_run
 
 GIVE_UP_SECONDS = 3 * 86400
 _FIRST_WAIT, _LONGEST_WAIT = 5, 900
@@ -57,6 +57,12 @@ def deliver_in_background(store: Store, channel: str, now: float) -> None:
     thread = threading.Thread(target=work, name=f"alerts by {channel}", daemon=True)
     if _couriers.setdefault((id(store), channel), thread) is thread:
         thread.start()
+
+
+def wait_for_background(store: Store) -> None:
+    for channel in _NAMES:
+        if thread := _couriers.get((id(store), channel)):
+            thread.join()
 
 
 def deliver(store: Store, channel: str, now: float) -> list[str]:

@@ -16,8 +16,8 @@ from datastation.service.alerts.notices import Notice
 from datastation.settings import Email
 from datastation.store.alert_tables import alert_outbox, alert_states
 from datastation.store.database import Store
+from datastation.store.queue import log_on_run
 from datastation.store.sealing import without_secrets
-from datastation.store.tables import log_lines, runs
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,3 @@ class Desk:
                 **more,
             )
         )
-
-
-def log_on_run(store: Store, db: Connection, run_id: int | None, level: str, message: str) -> None:
-    """Unless the run has been pruned meanwhile."""
-    if db.scalar(select(runs.c.id).where(runs.c.id == run_id).with_for_update(read=True)):
-        line = {"run_id": run_id, "level": level, "message": message.replace("\0", "\ufffd")}
-        db.execute(log_lines.insert().values(time=store.now, **line))

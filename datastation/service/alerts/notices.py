@@ -24,6 +24,7 @@ class Notice:
     facts: list[tuple[str, str]] = field(default_factory=list)
     lists: list[tuple[str, list[str]]] = field(default_factory=list)  # each under its heading
     details: list[tuple[str, list[str]]] = field(default_factory=list)
+    attaches: bool = False  # its mail takes the files that the job's alerts ask for
 
 
 def first_of(lines: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from datastation.engine.results import counted
 from datastation.service.alerts import overdue, refusals
 from datastation.service.alerts.desk import AlertedJob, Desk
 from datastation.service.alerts.run_notices import add_details, end_notice, start_notice
+from datastation.store.other_runs import counts_as_success
 from datastation.store.tables import rejections
 
 QUIET_SECONDS = 3600
@@ -23,9 +24,11 @@ def tell_start(desk: Desk, job: AlertedJob, run: Row[Any]) -> None:
 
 
 def tell_end(desk: Desk, job: AlertedJob, run: Row[Any]) -> None:
-    success = run.status == "succeeded" or run.facts.get("cause") == _REJECTED
-    desk.ping(job, "" if success else "/fail", run.id)
     told_for_all = refusals.note_refusal(desk, job, run)
+    if run.status == "failed" and run.retried_by:
+        return  # the last try tells
+    success = counts_as_success(run)
+    desk.ping(job, "" if success else "/fail", run.id)
     was_overdue = success and overdue.note_success(desk, job)
     if not desk.is_heard(job):
         return
@@ -42,6 +45,7 @@ def tell_end(desk: Desk, job: AlertedJob, run: Row[Any]) -> None:
         if job.alerts.content == "details":
             rows = memory.rejected if job.alerts.when == "always" else memory.unreported
             add_details(desk, notice, run, list(rows.values()))
+        notice.attaches = job.alerts.attaches
         desk.announce(job, notice, run.id)
     memory.save(told=worth_telling)
 

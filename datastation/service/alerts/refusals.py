@@ -8,16 +8,18 @@ from datastation.operations.sign_ins import PAUSE_SECONDS, refused_in, set_state
 from datastation.service.alerts.desk import AlertedJob, Desk
 from datastation.service.alerts.notices import Notice
 from datastation.service.alerts.run_notices import add_details, end_notice
+from datastation.store.alert_tables import sign_ins
 from datastation.store.catalog import connection_names_in
 from datastation.store.queue import SCHEDULED
 from datastation.store.schedule_tables import timetable
 from datastation.store.sealing import unsealed
-from datastation.store.tables import jobs
+from datastation.store.tables import connections, jobs
 
 
 def note_refusal(desk: Desk, job: AlertedJob, run: Row[Any]) -> bool:
     """Whether the run failed for a refusal, and the connection's alert stands in for its own."""
     if (connection := refused_in(desk.db, run)) is None:
+        _end_trials(desk, job, run)
         return False
     if run.trigger == SCHEDULED:  # it catches up with those that the pause holds back
         not_held = (timetable.c.job_id == job.id) & timetable.c.held_since.is_(None)
@@ -25,9 +27,20 @@ def note_refusal(desk: Desk, job: AlertedJob, run: Row[Any]) -> bool:
     if (connection.paused_until or 0) > desk.now:
         return run.trigger == SCHEDULED or job.alerts.when != "always"
     until = desk.now + PAUSE_SECONDS
-    set_state(desk.store, desk.db, connection.id, paused_until=until)
+    set_state(desk.store, desk.db, connection.id, paused_until=until, on_trial=True, trial_until=0)
     _tell_everyone(desk, job, run, connection.name, until)
     return True
+
+
+def _end_trials(desk: Desk, job: AlertedJob, run: Row[Any]) -> None:
+    """Of the connections that the run has surely signed in to."""
+    if run.status not in ("succeeded", "partial"):
+        return
+    sent = {step["name"] for step in run.steps if step.get("requests")}
+    steps = [step for step in job.document.get("steps", ()) if step["name"] in sent]
+    used = connections.c.name.in_(connection_names_in(job.document | {"steps": steps}))
+    proven = sign_ins.c.on_trial & sign_ins.c.connection_id.in_(select(connections.c.id).where(used))
+    desk.db.execute(sign_ins.update().where(proven).values(on_trial=False))
 
 
 def _tell_everyone(desk: Desk, job: AlertedJob, run: Row[Any], connection: str, until: float) -> None:

@@ -19,6 +19,8 @@ def start_notice(desk: Desk, job: AlertedJob, run: Row[Any]) -> Notice:
         ("Started", desk.moment(job, run.started)),
         ("Started by", run.started_by or run.trigger),
     ]
+    if (attempt := run.request.get("attempt", 1)) > 1:
+        facts.append(("Try", f"{attempt}, after run {run.request['retry_of']}"))
     if app := job.document.get("app"):
         facts.insert(0, ("App", app))
     return Notice(f"{job.name} started", "neutral", desk.link(f"/runs/{run.id}"), "Open the run", facts=facts)

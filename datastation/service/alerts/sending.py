@@ -16,6 +16,7 @@ from datastation.contracts.secrets import Secret
 from datastation.contracts.validation import validated
 from datastation.definitions.alerts import Alerts
 from datastation.operations.mail import mail_server
+from datastation.service.alerts.attachments import attachments_of
 from datastation.service.alerts.chats import PAYLOADS
 from datastation.service.alerts.notices import Notice
 from datastation.store.database import Store
@@ -55,11 +56,15 @@ def _templates() -> Environment:
 
 def _mail(store: Store, message: Row[Any]) -> dict[str, str]:
     server, notice = mail_server(store), Notice(**message.content)
+    files, notes = attachments_of(store, message.run_id) if notice.attaches else ([], [])
+    notice.notes += notes
     text, html = (
         _templates().get_template(name).render(notice=notice) for name in ("alert.txt", "alert.html")
     )
     mail = new_message(message.recipients, f"[DataStation] {notice.subject}", text)
     mail.add_alternative(html, subtype="html")
+    for file in files:
+        mail.add_attachment(file.data, maintype="application", subtype="octet-stream", filename=file.name)
     mail["Date"] = formatdate(message.created)
     # The same at each try, so that a mailbox can drop a copy that arrived unconfirmed.
     mail["Message-ID"] = (
