@@ -40,10 +40,15 @@ def test_after_a_run_that_did_not_succeed_the_read_is_full(station, crm):
     assert station.run()["rows_read"] == 10
 
 
-@pytest.mark.parametrize("edit", ["hashes", "definition", "interval"])
+@pytest.mark.parametrize("edit", ["hashes", "definition", "switch", "interval"])
 def test_after_an_edit_or_when_one_is_due_the_read_is_full(station, edit):
     if edit == "hashes":
         station.cli("hashes", "members", "delete", "1")
+    elif edit == "switch":
+        from datastation.operations.editing import editing
+
+        with station.store() as store, editing(store, "test") as change:
+            change.switch_step("members", "crm", on=True)
     elif edit == "definition":
         station.define(STEP, source=SOURCE)
     else:
