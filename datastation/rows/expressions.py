@@ -21,7 +21,8 @@ Node: TypeAlias = dict[str, Any]
 _LONGEST = 20_000
 PLAIN_NAME = re.compile(r"[^\W\d]\w*")
 _QUOTED_CONSTANT = re.compile(r"'((?:[^']|'')*)'")
-_NAME_WITH_NOTE = re.compile(r"(?i)\w[\w ]* \((?!select |from )\w[\w ]*\)")  # "Count (paid)" is a heading, not a call
+# "Count (paid)" is a heading, not a call
+_NAME_WITH_NOTE = re.compile(r"(?i)\w[\w ]* \((?!select |from )\w[\w ]*\)")
 
 _CLOCK = "reads the clock, so every row would look changed on each run; work it out in the source's query"
 _UNSTEADY = "does not depend on the row alone, so rows could look changed on each run; take it out"
