@@ -48,6 +48,9 @@ def test_after_an_edit_or_when_one_is_due_the_read_is_full(station, edit):
         from datastation.operations.editing import editing
 
         with station.store() as store, editing(store, "test") as change:
+            change.switch_step("members", "crm", on=False)
+        station.run()
+        with station.store() as store, editing(store, "test") as change:
             change.switch_step("members", "crm", on=True)
     elif edit == "definition":
         station.define(STEP, source=SOURCE)
