@@ -44,6 +44,9 @@ class Line:
             .limit(1)
         )
 
+    def ask_again(self) -> None:
+        self._held = {}
+
     def admitted(self, busy_jobs: Iterable[int], queue: str | None = None) -> Iterator[Row[Any]]:
         """At most one for each job. Ask for the next only when there is room for it."""
         query = self._next if queue is None else self._next.where(JOB_QUEUE == queue)
@@ -102,7 +105,7 @@ class Runner:
             with self._changed:
                 self._busy_jobs.discard(run.job_id)
                 self._changed.notify_all()
-        self._held = {}  # some may have waited for this run
+        self._line.ask_again()  # some may have waited for this run
         self._on_end()
 
     def drain(self, seconds: float | None) -> bool:
