@@ -1,25 +1,16 @@
 """`retry`."""
 
-import time
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import Any
-
-from sqlalchemy import Row
 
 from datastation.cli.common import open_store, tell, who
 from datastation.cli.run import in_foreground
-from datastation.engine.journal import Listener
 from datastation.operations import retries
 from datastation.operations.history import get_run
+from datastation.operations.runs import run_queued
 from datastation.operations.scheduling import service_is_running
 from datastation.store.database import Store
 from datastation.store.processes import this_process
-from datastation.store.queue import NotQueued, claim_run
-
-_POLL_SECONDS = 0.1
 
 
 def retry(args: Namespace) -> int:
@@ -41,17 +32,4 @@ def _retry(store: Store, run_id: int, served: bool) -> int:
     if served:
         tell(f"Run {retry_id} is queued to retry run {run_id}.")
         return 0
-    return in_foreground(store, partial(_execute, store, retry_id))
-
-
-def _execute(store: Store, run_id: int, listener: Listener, on_stuck: Callable[[int], None]) -> Row[Any]:
-    from datastation.engine.execute import execute
-
-    try:
-        with suppress(NotQueued):
-            while (claim := claim_run(store, run_id)) is None:
-                time.sleep(_POLL_SECONDS)
-            execute(claim, run_id, listener, partial(on_stuck, run_id))
-    except KeyboardInterrupt:
-        retries.cancel(store, run_id, who())
-    return get_run(store, run_id)
+    return in_foreground(store, partial(run_queued, store, retry_id, who()))

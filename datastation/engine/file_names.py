@@ -27,12 +27,16 @@ def number_in_names(run_id: int, ledger: Ledger) -> int:
 
 
 def file_scope(step: Step, scope: Scope, ledger: Ledger, part: int) -> dict[str, Any]:
-    """Adds `file`. Its `sequence` is used up only by a delivery, so the numbers have no gaps."""
+    """Adds to `file`, whose `name` stays that of a dropped file if there is one.
+
+    Its `sequence` is used up only by a delivery, so the numbers have no gaps.
+    """
+    dropped = scope.get("file", {})
     file: dict[str, Any] = {"sequence": ledger.memory.get("sequence", 0) + 1, "part": part}
     if step.to_files:
         run = scope["run"] | {"id": RunNumber(number_in_names(scope["run"]["id"], ledger))}
-        file["path"] = file_path(step.place(), {**scope, "run": run, "file": file})
+        file["path"] = file_path(step.place(), {**scope, "run": run, "file": file | dropped})
         file["name"] = PurePosixPath(file["path"]).name
     else:
         file["name"] = step.name + (step.row_format.extension if step.row_format else "")
-    return {**scope, "file": file}
+    return {**scope, "file": file | {"sent_as": file["name"]} | dropped}

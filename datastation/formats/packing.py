@@ -30,7 +30,8 @@ class PackedWriter(Writer):
     def __init__(self, options: Format, out: IO[bytes], columns: Columns, scope: Scope) -> None:
         self._options = options
         self._out = out
-        self._name = scope.get("file", {}).get("name") or ""
+        file = scope.get("file", {})
+        self._name = file.get("sent_as") or file.get("name") or ""
         self._plain = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         self._writer = options.plain_writer(self._plain, columns, scope, appending=False)
 

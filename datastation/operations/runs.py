@@ -46,10 +46,20 @@ def run_now(
     on_stuck: Callable[[int], None] | None = None,
 ) -> Row[Any]:
     """Runs the job in this process, once it is free, and returns the finished run."""
+    return run_queued(store, queue_run(store, job, by, request, this_process()), by, listener, on_stuck)
+
+
+def run_queued(
+    store: Store,
+    run_id: int,
+    by: str,
+    listener: Listener | None = None,
+    on_stuck: Callable[[int], None] | None = None,
+) -> Row[Any]:
+    """The run was queued with this process as its owner."""
     from datastation.engine.execute import execute
 
     listener = listener or Listener()
-    run_id = queue_run(store, job, by, request, this_process())
     try:
         with suppress(NotQueued):
             if (claim := claim_run(store, run_id)) is None:

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+import zipfile
 
 import pytest
 
@@ -12,7 +13,7 @@ from datastation.operations.editing import editing
 from datastation.operations.history import history, log_of
 from datastation.operations.sign_ins import pauses
 from datastation.service.watcher import Watcher
-from tests.support.station_fixtures import to_crm
+from tests.support.station_fixtures import to_crm, to_folder
 from tests.support.system import wait_until
 
 QUICK = {"stable_for": "0.1s", "check_every": "0.1s"}
@@ -259,3 +260,17 @@ def test_a_refused_sign_in_pauses_the_connection_and_a_broken_watch_is_told_once
     assert [run.error.startswith("The watch on") for run in history(store)] == [True, True]
     with store.read() as db:
         assert list(pauses(db, time.time())) == ["ftp"]
+
+
+def test_the_files_name_shapes_paths_and_notices(inbox, crm, station):
+    packed = {"type": "json", "compress": "zip"}
+    steps = [
+        to_folder(path="{{ file.stem }}-{{ file.sequence }}.json.zip", format=packed),
+        to_crm(body='{"got": "{{ file.name }}"}'),
+    ]
+    station.define(*steps, source=None, delta=None, watch={"connection": "inbox", **QUICK})
+    inbox.drop("east.csv", 1)
+    station.run()
+    with zipfile.ZipFile(station.files / "out" / "east-1.json.zip") as archive:
+        assert archive.namelist() == ["east-1.json"]
+    assert crm.requests[0].body == b'{"got": "east.csv"}'
