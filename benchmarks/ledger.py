@@ -54,11 +54,11 @@ def require_sent(steps, expected):
 
 
 def run_here(store, expected):
-    """Returns its seconds, without the program's start, which would hide a slower ledger."""
+    """Returns its CPU seconds, without the program's start, which would hide a slower ledger."""
     empty(store.settings.home / "files/out")
-    started = time.perf_counter()
+    started = time.process_time()
     run = run_now(store, "members", "benchmark")
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     require_sent(run.steps, expected)
     return seconds
 
@@ -121,7 +121,7 @@ def aging(rows, runs):
     after = f"{runs:,} delta runs on {rows:,} rows"
     return [
         Target(
-            f"{after}: time of the last {COMPARED} against the first {COMPARED}",
+            f"{after}: CPU time of the last {COMPARED} against the first {COMPARED}",
             f"{late / early:.2f}× ({late:.3f} s, {early:.3f} s)",
             "≤ 1.1×",
             late <= 1.1 * early,

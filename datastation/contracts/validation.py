@@ -16,7 +16,8 @@ LARGEST_DEFINITION = 1 << 20
 DEEPEST = 32
 _MOST_SHOWN = 10
 # Reading a.b.c takes time and memory by the square of its parts.
-_DEEP_KEY = rf"""(?:^[ \t\[]*+|[{{,][ \t]*+)(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}"""
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\]|\\.)*+"|'[^']*+')[ \t]*+\.[ \t]*+"""
+_DEEP_KEY = rf"(?:^[ \t\[]*+|[{{,][ \t]*+)(?:{_KEY_PART}){{{DEEPEST}}}"
 
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, func, select, true
 
 from datastation.contracts.errors import DataStationError, Failure
 from datastation.contracts.mail import check_mail_server
@@ -21,6 +21,7 @@ from datastation.operations.keys import key_trouble
 from datastation.operations.previews import check_connection
 from datastation.operations.scheduling import database_time, is_paused, service_is_running
 from datastation.operations.sign_ins import pauses
+from datastation.operations.workers import listed_queues
 from datastation.settings import load_settings
 from datastation.store.catalog import load_connection
 from datastation.store.database import Store
@@ -72,6 +73,8 @@ def _checks(store: Store) -> Iterator[tuple[str, Callable[[], str]]]:
     for row in saved:
         yield f"connection {row.name}", partial(_connection, store, row)
     yield "service", partial(_service, store)
+    if store.settings.broker:
+        yield "workers", partial(_workers, store)
 
 
 def _tried(name: str, check: Callable[[], str]) -> Finding:
@@ -167,3 +170,11 @@ def _service(store: Store) -> str:
         if is_paused(store, db):
             raise _Concern("It is running, but all schedules are paused. Run: datastation resume")
     return "It is running."
+
+
+def _workers(store: Store) -> str:
+    with store.read() as db:
+        unserved = [queue.name for queue in listed_queues(store, db, true()) if not queue.places]
+    if unserved:
+        raise Failure(f"Some jobs' runs would wait. Start `datastation worker --queue {' '.join(unserved)}`.")
+    return "Each job's queue has one."

@@ -8,7 +8,7 @@ from datastation.operations.scheduling import note_service_alive
 from datastation.operations.sign_ins import set_state
 from datastation.store.queue import RunRequest, enqueue
 from tests.support.station_fixtures import to_crm
-from tests.support.system import wait_until
+from tests.support.system import free_port, wait_until
 
 
 def findings(station):
@@ -55,10 +55,12 @@ def test_each_fault_is_named_with_its_cure(station, crm, smtp_server, monkeypatc
     (station.home / "secret.key").unlink()
     email = smtp_server.settings | {"password": "not-the-password"}
     station.configure(email=email, file_roots=["unmounted"], scripts={"archive": ["./no-such-program"]})
+    station.configure(broker=f"redis://127.0.0.1:{free_port()}/0")
     status, found = findings(station)
     assert status == 1
     for check, cure in {
         "key": "Put back",
+        "workers": "worker --queue default",
         "disk": "Free some space",
         "mail": "Check username",
         "file root unmounted": "mount it",
