@@ -3,14 +3,17 @@
 import os
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
+from urllib.parse import quote
 
 from pydantic import PrivateAttr, model_validator
 
+from datastation.contracts.access import Allowance, OpenId
 from datastation.contracts.errors import DefinitionError, Failure
 from datastation.contracts.mail import AddressText, MailServer, Sender
 from datastation.contracts.options import Duration, Options, ZoneName, option
 from datastation.contracts.peers import HostName, Timeout
+from datastation.contracts.secrets import Secret
 from datastation.contracts.validation import read_toml, validated
 
 
@@ -53,6 +56,11 @@ class Settings(Options):
     database: str | None = option(
         None, "Database", "A PostgreSQL URL. Without one, SQLite in the home folder.", repr=False
     )
+    broker: Secret | None = option(
+        None,
+        "Broker",
+        "A Redis URL. With one, `datastation worker` carries out the runs, and not the service.",
+    )
     file_roots: list[str] = option(
         [], "File roots", "Folders that jobs may use, besides files/ in the home folder."
     )
@@ -71,11 +79,31 @@ class Settings(Options):
         "A run that gives no sign of life for this long counts as dead.",
         advanced=True,
     )
+    log_format: Literal["text", "json"] = option(
+        "text", "Log format", "With json, the service logs one JSON object a line, for a log collector."
+    )
     web: Web = option(Web.model_construct(), "Web app", "Where the web app is served.")
     email: Email = option(Email.model_construct(), "E-mail", "The mail server that sends alerts.")
     scripts: dict[str, list[str]] = option({}, "Scripts", "The only programs that a job may start, by name.")
+    apps: dict[str, Allowance] = option(
+        {}, "Apps", "By confined app: the file_roots, variables, scripts and queues that it may use."
+    )
+    oidc: OpenId | None = option(None, "OpenID Connect", "Sign-in through an identity provider.")
 
     _home: Path = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.oidc and not self.web.public_url:
+            raise ValueError("oidc needs public_url under [web], to which the provider sends people back")
+        for app, allowance in self.apps.items():
+            if not app:
+                raise ValueError("give each app its name, as in [apps.CRM]")
+            if unknown := sorted(set(allowance.scripts) - set(self.scripts)):
+                raise ValueError(
+                    f"the app '{app}' has the script '{unknown[0]}', which is not under [scripts]"
+                )
+        return self
 
     @property
     def home(self) -> Path:
@@ -95,6 +123,28 @@ class Settings(Options):
                 f"Add its folder to file_roots in the config file, or choose a place under {files}."
             )
         return resolved
+
+    @property
+    def passwords(self) -> bool:
+        return self.oidc is None or self.oidc.passwords
+
+    def allowance(self, app: str) -> Allowance:
+        return self.apps.get(app) or Allowance()
+
+    def local_path_of(self, app: str, path: str) -> Path:
+        """As `local_path`, for a confined app."""
+        files = (self.home / "files").resolve()
+        own = f"apps/{quote(app, safe=' ').replace('.', '%2E')}"
+        if "\0" not in path:
+            resolved = Path(os.path.realpath(files / path))  # `Path.resolve` raises on a loop of links
+            roots = [files / own, *(self.home / root for root in self.allowance(app).file_roots)]
+            for root in map(Path.resolve, roots):
+                # A root that holds the home folder opens neither it nor the other apps' folders.
+                if resolved.is_relative_to(root) and (
+                    root.is_relative_to(files) or not resolved.is_relative_to(self.home)
+                ):
+                    return resolved
+        raise Failure(f"{path!r} is outside the folders of the app '{app}'. Start the path with {own}/.")
 
 
 def machine_zone() -> str:

@@ -8,16 +8,24 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from datastation.cli.common import open_store, tell, who
+from datastation.cli.common import open_store, who
+from datastation.cli.logs import log_to_stderr
 from datastation.contracts.errors import Failure
+from datastation.operations.apps import set_app_paused
 from datastation.operations.scheduling import is_paused, set_paused
 from datastation.settings import Settings
 from datastation.store.database import Store
 
-_LOOK_SECONDS = 0.25
+if TYPE_CHECKING:
+    from datastation.service.service import Service
+    from datastation.service.workers.worker import Worker
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 0.25
 
 
 def serve(args: Namespace) -> int:
@@ -28,13 +36,14 @@ def serve(args: Namespace) -> int:
 
 def serve_until_stopped(store: Store) -> None:
     """The first SIGTERM or Ctrl-C lets the runs under way end. A second ends them."""
-    from datastation import web
+    from datastation import api, web
     from datastation.service.service import Service
 
-    _log_to_stderr()
-    with _stop_requests() as stops:
+    log_to_stderr(store)
+    with stop_requests() as stops:
         service = Service(store)
-        app = _waking(web.create_app(store, service.health), service.wake)
+        pages = _waking(web.create_app(store, service.health), service.wake)
+        app = _beside(pages, api.create_app(store, service.wake), api.answers)
         server, address = _listen(app, store.settings, web.waitress_options(store.settings))
         with service:
             threading.Thread(target=server.run, name="web", daemon=True).start()
@@ -43,24 +52,21 @@ def serve_until_stopped(store: Store) -> None:
                 print(f"Create the first admin at {welcome}", flush=True)
             with store.read() as db:
                 if is_paused(store, db):
-                    tell("All schedules are paused. `datastation resume` lets them start runs again.")
+                    log.warning("All schedules are paused. `datastation resume` lets them start runs again.")
             while not stops:
-                time.sleep(_LOOK_SECONDS)
-            if not service.drain(0):
-                tell(
-                    f"Waiting for the runs under way ({service.runs_under_way}). Stop again to end them now."
-                )
-            while len(stops) == 1 and not service.drain(_LOOK_SECONDS):
-                pass
+                time.sleep(LOOK_SECONDS)
+            let_runs_end(service, stops)
 
 
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("datastation").setLevel(logging.INFO)  # ours alone: httpx would log whole URLs
+def let_runs_end(running: "Service | Worker", stops: list[int]) -> None:
+    if not running.drain(0):
+        log.info("Waiting for the runs under way (%d). Stop again to end them now.", running.runs_under_way)
+    while len(stops) <= 1 and not running.drain(LOOK_SECONDS):
+        pass
 
 
 @contextmanager
-def _stop_requests() -> Iterator[list[int]]:
+def stop_requests() -> Iterator[list[int]]:
     numbers = [signal.SIGTERM, signal.SIGINT]
     if sys.platform == "win32":
         numbers.append(signal.SIGBREAK)
@@ -85,6 +91,11 @@ def _waking(app: WSGIApplication, wake: Callable[[], None]) -> WSGIApplication:
     return waking
 
 
+def _beside(pages: WSGIApplication, api: WSGIApplication, is_api: Callable[[str], bool]) -> WSGIApplication:
+    """They are two apps, so that no cookie can count for the API."""
+    return lambda environ, start: (api if is_api(environ["PATH_INFO"]) else pages)(environ, start)
+
+
 def _listen(app: WSGIApplication, settings: Settings, options: dict[str, Any]) -> tuple[Any, str]:
     from waitress.server import create_server
 
@@ -103,15 +114,22 @@ def _listen(app: WSGIApplication, settings: Settings, options: dict[str, Any]) -
     return server, f"http://{'localhost' if host in ('', '*', '0.0.0.0', '[::]') else host}:{port}"
 
 
-def pause(args: Namespace) -> int:
+def _switch(app: str | None, *, paused: bool) -> bool:
     with open_store() as store:
-        changed = set_paused(store, who(), paused=True)
-    print("Paused: no schedule starts a run until `datastation resume`." if changed else "Already paused.")
+        if app is None:
+            return set_paused(store, who(), paused=paused)
+        return set_app_paused(store, who(), app, paused=paused)
+
+
+def pause(args: Namespace) -> int:
+    changed = _switch(args.app, paused=True)
+    scope, flag = (" of this app", " --app") if args.app else ("", "")
+    done = f"Paused: no schedule{scope} starts a run until `datastation resume{flag}`."
+    print(done if changed else "Already paused.")
     return 0
 
 
 def resume(args: Namespace) -> int:
-    with open_store() as store:
-        changed = set_paused(store, who(), paused=False)
+    changed = _switch(args.app, paused=False)
     print("Resumed: each job runs at its next time." if changed else "It was not paused.")
     return 0

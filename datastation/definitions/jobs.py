@@ -215,6 +215,10 @@ class Job(Options):
             return "needs a `body`, as the job has no source" if step.to_files and step.body is None else None
         if (step.delta or step.collect) and not self.keys_of(step):
             return "needs `keys`, as the job has no `delta`"
+        if step.collect and self.source and self.source.since:
+            return (
+                "collects all the rows of a key, and a changed-since read fetches only some; take out `since`"
+            )
         if self.hashes(step):
             # Its one set of hashes cannot stand for several places.
             if step.repeats:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from sqlalchemy import select
@@ -13,7 +14,9 @@ from sqlalchemy import select
 from datastation.contracts.errors import DataStationError
 from datastation.contracts.options import duration_text
 from datastation.engine.flow import carry_out
+from datastation.engine.frames import Frame
 from datastation.engine.journal import Journal, Listener
+from datastation.engine.outages import hand_in, repeated_if_cut, waiting_for_database
 from datastation.engine.results import Fault
 from datastation.engine.run import Run
 from datastation.engine.stopping import Cancelled, TimedOut
@@ -24,14 +27,18 @@ from datastation.store.claims import Claim, ClaimLost
 from datastation.store.database import StoreError
 from datastation.store.processes import scratch_folder
 from datastation.store.queue import RunRequest, prune
-from datastation.store.tables import runs
+from datastation.store.tables import log_lines, runs
 
 _BEAT_SECONDS = 0.5
 GRACE_SECONDS = 3.0  # for a run to stop by itself
 
 
 def execute(
-    claim: Claim, run_id: int, listener: Listener | None = None, on_stuck: Callable[[], None] | None = None
+    claim: Claim,
+    run_id: int,
+    listener: Listener | None = None,
+    on_stuck: Callable[[], None] | None = None,
+    frame: Frame | None = None,
 ) -> None:
     """Records the outcome whatever happens.
 
@@ -39,20 +46,26 @@ def execute(
     `on_stuck` is called, on another thread, to end the process.
     """
     execution = _Execution(claim, run_id, Journal(listener or Listener()), on_stuck)
+    execution.frame = frame
+    with waiting_for_database(claim.store, execution.journal):
+        execution.finish(_outcome_of(execution))
+    if execution.run:
+        with suppress(StoreError):  # the next run prunes too
+            prune(claim.store, claim.job_id, execution.run.job.keep_history)
+
+
+def _outcome_of(execution: "_Execution") -> Verdict:
     pulse = threading.Thread(target=execution.keep_pulse, daemon=True)
     pulse.start()
     try:
-        outcome = execution.work()
+        return execution.work()
     except (DataStationError, OSError, KeyboardInterrupt) as error:
         fault = Fault.of(error)
         execution.journal.log().error(fault.message)
-        outcome = verdict_of(fault)
+        return verdict_of(fault)
     finally:
         execution.over.set()
         pulse.join()
-    execution.finish(outcome)
-    if execution.run:
-        prune(claim.store, claim.job_id, execution.run.job.keep_history)
 
 
 class _Execution:
@@ -61,6 +74,7 @@ class _Execution:
     ) -> None:
         self.claim, self.store, self.run_id, self.journal = claim, claim.store, run_id, journal
         self.run: Run | None = None
+        self.frame: Frame | None = None
         self.over = threading.Event()
         self._row = runs.c.id == run_id
         self._on_stuck = on_stuck
@@ -86,9 +100,9 @@ class _Execution:
             run = Run(
                 self.store, saved, self.run_id, request, self.journal, scratch, cleanup, claim, due=row.due
             )
-            self.run = run
+            self.run, run.frame = run, self.frame
             carry_out(run)
-        upkeep.catch_up(self.claim)
+        repeated_if_cut(partial(upkeep.catch_up, self.claim))
         return verdict(run)
 
     def _state(self) -> dict[str, Any]:
@@ -116,8 +130,7 @@ class _Execution:
         state = self._state() | {"facts": {"progress": asdict(progress) if progress else None}}
         renewal_due = time.monotonic() - self._saved_at > self.store.settings.lease.total_seconds() / 6
         if renewal_due or state != self._saved or self.journal.has_news:
-            with self.claim.write() as db:
-                self.journal.save(db, self.run_id)
+            with self.journal.saving(self.claim.write(), self.run_id) as db:
                 db.execute(runs.update().where(self._row).values(state))
             self._saved, self._saved_at = state, time.monotonic()
 
@@ -142,8 +155,15 @@ class _Execution:
         """A run that has lost its claim was marked as failed by whoever took it."""
         for result in self.run.results.values() if self.run else ():
             result.status = {"running": outcome.status, "queued": "skipped"}.get(result.status, result.status)
-        with suppress(ClaimLost), self.claim.write() as db:
-            self.journal.save(db, self.run_id)
+        try:
+            with suppress(ClaimLost):
+                repeated_if_cut(partial(self._record, outcome))
+        finally:
+            if lines := self.journal.unsaved(log_lines):
+                hand_in(self.store, self.run_id, lines)
+
+    def _record(self, outcome: Verdict) -> None:
+        with self.journal.saving(self.claim.write(), self.run_id) as db:
             ending = {"status": outcome.status, "error": outcome.error, "facts": outcome.facts}
             db.execute(runs.update().where(self._row).values(**self._state(), **ending, ended=self.store.now))
             upkeep.release(self.claim, db)

@@ -4,7 +4,8 @@ import threading
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ from sqlalchemy import Connection, Table
 
 from datastation.contracts.secrets import redact
 from datastation.store import tables
+from datastation.store.database import StoreError
 
 LEVELS = ("debug", "info", "warning", "error")
 MOST_LINES = 10_000
@@ -35,7 +37,7 @@ class Listener:
 
 
 class Journal:
-    """Gathers from any thread; `save` writes what is new."""
+    """Gathers from any thread; `saving` writes what is new."""
 
     def __init__(self, listener: Listener) -> None:
         self.level = "info"
@@ -43,6 +45,7 @@ class Journal:
         self._listener = listener
         self._lock = threading.Lock()
         self._lines = 0
+        self._offline = False
         self._kept_bytes: Counter[str] = Counter()
         self._kept_payloads: Counter[str] = Counter()
         self._unsaved: dict[Table, list[dict[str, Any]]] = {}
@@ -60,7 +63,9 @@ class Journal:
             level, message = "warning", f"The log has {MOST_LINES:,} lines; only errors follow."
         message = _storable(message)[:LONGEST_LINE]
         self._listener.on_line(level, step, message)
-        self._add(tables.log_lines, time=time.time(), step=step, level=level, message=message)
+        self._add(
+            tables.log_lines, time=time.time(), step=step, level=level, message=message, offline=self._offline
+        )
 
     def advance(self, activity: str, done: int, total: int | None = None) -> None:
         self.progress = Progress(activity, done, total)
@@ -111,11 +116,31 @@ class Journal:
     def has_news(self) -> bool:
         return bool(self._unsaved)
 
-    def save(self, db: Connection, run_id: int) -> None:
+    def go_offline(self) -> None:
+        """The database is out of reach. Lines are marked so until it has taken some again."""
         with self._lock:
-            unsaved, self._unsaved = self._unsaved, {}
-        for table, rows in unsaved.items():
-            db.execute(table.insert().values(run_id=run_id), rows)
+            self._offline = True
+            for line in self.unsaved(tables.log_lines):
+                line["offline"] = True
+
+    @contextmanager
+    def saving(self, transaction: AbstractContextManager[Connection], run_id: int) -> Iterator[Connection]:
+        """Writes what is new in the transaction. If that fails, it is all kept for the next."""
+        taken: dict[Table, list[dict[str, Any]]] = {}
+        try:
+            with transaction as db:
+                with self._lock:
+                    taken, self._unsaved, self._offline = self._unsaved, {}, False
+                for table, rows in taken.items():
+                    db.execute(table.insert().values(run_id=run_id), rows)
+                yield db
+        except BaseException as error:
+            with self._lock:
+                for table, rows in taken.items():
+                    self._unsaved[table] = rows + self.unsaved(table)
+            if isinstance(error, StoreError):
+                self.go_offline()
+            raise
 
 
 def _storable(text: str) -> str:

@@ -8,6 +8,7 @@ from datastation.contracts.connector import ConnectionOptions
 from datastation.definitions.jobs import Job
 from datastation.operations.mail import advice_on_alerts
 from datastation.operations.schedule_advice import advice_on_schedules
+from datastation.operations.workers import advice_on_queue
 from datastation.store.database import Store
 
 
@@ -16,6 +17,7 @@ def advice_on(
 ) -> Iterator[str]:
     if not job.steps:
         yield "It has no steps, so it sends nothing."
+    yield from advice_on_queue(store, db, job.queue)
     if job.alerts:
         yield from advice_on_alerts(store, db, job.alerts)
     if job.schedule:

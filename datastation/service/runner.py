@@ -49,7 +49,7 @@ class Line:
 
     def admitted(self, busy_jobs: Iterable[int], queue: str | None = None) -> Iterator[Row[Any]]:
         """At most one for each job. Ask for the next only when there is room for it."""
-        query = self._next if queue is None else self._next.where(JOB_QUEUE == queue)
+        query = self._next if queue is None else self._next.where(JOB_QUEUE.in_([queue]))
         passed_over = list(busy_jobs)
         self._held = {run_id: until for run_id, until in self._held.items() if until > time.monotonic()}
         while True:

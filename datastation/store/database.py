@@ -27,6 +27,7 @@ from datastation.store import migrations, tables
 from datastation.store.vault import Vault
 
 _BUSY_SECONDS = 120
+_LEAST_SILENCE_SECONDS = 5
 _SPARE_PAGES = 256
 _CLOCKS = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
@@ -73,6 +74,10 @@ class Store:
         with self._explained(), self.engine.begin() as db:
             if self.is_sqlite:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                # A machine that freezes here would otherwise keep its locks, and with them its claim.
+                silence = max(self.settings.lease.total_seconds(), _LEAST_SILENCE_SECONDS)
+                db.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{silence:.0f}s'")
             yield db
 
     @contextmanager

@@ -8,8 +8,10 @@ from sqlalchemy import ColumnElement
 from werkzeug import Response
 
 from datastation.operations import job_list
+from datastation.operations.apps import paused_apps
 from datastation.operations.editing import editing
 from datastation.operations.scheduling import is_paused
+from datastation.operations.workers import served_queues
 from datastation.store.queue import ACTIVE
 from datastation.store.tables import jobs
 from datastation.web import scope
@@ -80,6 +82,8 @@ def _listing(among: ColumnElement[bool]) -> dict[str, Any]:
             "page": page,
             "recent": job_list.recent_runs(db, [job.id for job in shown], _STRIP),
             "paused": is_paused(store, db),
+            "paused_apps": paused_apps(db),
+            "served_queues": served_queues(store, db),
             "any_jobs": bool(names),
             "apps": sorted({job.app for job in names if job.app}, key=str.casefold),
             "all_columns": COLUMNS,

@@ -18,19 +18,23 @@ from datastation.operations.attention import waiting_in
 from datastation.operations.rejections import standing_rejections
 from datastation.operations.runs import cancel
 from datastation.store.queue import ACTIVE
-from datastation.store.tables import runs
+from datastation.store.tables import connections, runs
 from datastation.web import scope
 from datastation.web.access import GET_AND_POST, can, route, who
 from datastation.web.current import store, zone
 from datastation.web.display import exact
 from datastation.web.downloads import attachment, named_after
+from datastation.web.hindrances import hindrances
+from datastation.web.mending import may_be_released
 from datastation.web.paging import paged
 from datastation.web.queueing import outlook
+from datastation.web.relatives import profiles, relatives
 from datastation.web.view import View, go_back
 
 STATUSES = ("succeeded", "partial", "failed", "cancelled", "skipped", *ACTIVE)
 _CHARTED, _LATER_CHARTED = 30, 5
 _LOG_PAGE = 250
+_PARCELS = {"http": "request", "email": "e-mail", "sql": "transaction"}
 _SHOWN_BYTES = 100_000
 
 
@@ -54,6 +58,7 @@ class Runs(View):
             statuses=[(each, each.capitalize()) for each in STATUSES],
             waiting=waiting_in(store, job),
             rejecting=standing_rejections(store, job),
+            hindrances=hindrances(job),
         )
 
     @route("/runs/<int:run_id>", "viewer")
@@ -67,7 +72,11 @@ class Runs(View):
             live=run.status in ACTIVE,
             now=time.time(),
             outlook=outlook(job) if run.status == "queued" else None,
+            hindrances=hindrances(job) if run.status == "queued" and not run.owner else [],
             others=_around(run),
+            kin=relatives(run),
+            releasable=may_be_released(run, job),
+            parcels=_parcels(job),
             waiting=waiting_in(store, job) if run.status in ("partial", "failed") else [],
             **(_member_data(run) if can("operator") else {}),
         )
@@ -116,14 +125,23 @@ def _around(run: Row[Any]) -> list[Row[Any]]:
         return [*reversed(later), *db.execute(listed.where(runs.c.id <= run.id).limit(_CHARTED - len(later)))]
 
 
+def _parcels(job: Row[Any]) -> dict[str, str]:
+    """What each of the job's connections is sent."""
+    used = connections.c.name.in_([step.get("connection") for step in job.document.get("steps", ())])
+    with store.read() as db:
+        types = db.execute(select(connections.c.name, connections.c.type).where(used)).all()
+    return {name: _PARCELS.get(kind, "file") for name, kind in types}
+
+
 def _member_data(run: Row[Any]) -> dict[str, Any]:
     lines, page = paged(history.log_query(run.id, _log_filter()), _LOG_PAGE)
-    keep = store.settings.keep_payloads
+    keep, payloads = store.settings.keep_payloads, history.payloads_of(store, run.id)
     return {
         "lines": lines,
         "page": page,
         "levels": LEVELS,
-        "payloads": history.payloads_of(store, run.id),
+        "payloads": payloads,
+        "profiles": profiles(run, payloads),
         "kept": {
             "count": KEPT_PAYLOADS,
             "megabytes": KEPT_BYTES >> 20,
@@ -155,7 +173,7 @@ def _instant(text: str, *, at_its_end: bool = False) -> float | None:
 
 def _as_text(line: Row[Any]) -> str:
     """A message's further lines are indented, so that none passes for a line of the log."""
-    message = "\n    ".join(line.message.splitlines())
+    message = "\n    ".join(line.message.splitlines()) + (" (offline)" if line.offline else "")
     return f"{exact(line.time)}  {line.level.upper():<7}  {f'{line.step}: ' if line.step else ''}{message}\n"
 
 

@@ -1,0 +1,19 @@
+"""Why a job's runs would not start, for its pages."""
+
+from typing import Any
+
+from sqlalchemy import Row
+
+from datastation.operations.apps import in_paused_app
+from datastation.operations.workers import missing_worker
+from datastation.web.current import store
+
+
+def hindrances(job: Row[Any]) -> list[str]:
+    with store.read() as db:
+        found = [missing] if (missing := missing_worker(store, db, job.document.get("queue"))) else []
+        if in_paused_app(db, job.id):
+            found.append(
+                f"The app {job.app} is paused. Its schedules start no runs; Run Job Now still works."
+            )
+    return found

@@ -1,0 +1,1 @@
+"""The fault campaign. See `python -m tests.campaign --help`."""
