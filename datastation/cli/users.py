@@ -12,8 +12,12 @@ from datastation.operations.history import instant
 
 def show(args: Namespace) -> int:
     with open_store() as store:
-        rows = [(user.name, user.role, instant(user.signed_in) or "never") for user in users.all_users(store)]
-    print_table(("User", "Role", "Last sign-in"), rows)
+        found = users.all_users(store)
+    rows = [
+        (user.name, user.role, instant(user.signed_in) or "never", ", ".join(user.apps or ["all"]))
+        for user in found
+    ]
+    print_table(("User", "Role", "Last sign-in", "Apps"), rows)
     return 0
 
 

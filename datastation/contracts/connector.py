@@ -31,6 +31,10 @@ class ConnectionOptions(Options):
         5, "Attempts", "How often to try after a passing fault, the first try included.",
         advanced=True, ge=1, le=20,
     )  # fmt: skip
+    app: str = option(
+        "", "App", "Only this app's jobs can use it, and that app's own admins can edit it.",
+        advanced=True, max_length=100,
+    )  # fmt: skip
 
     @abstractmethod
     def address(self) -> str:
@@ -60,6 +64,10 @@ class StepOptions(Options):
     def has_body(self) -> bool:
         """False for a call that carries nothing, such as a GET: it sends rows only one at a time."""
         return True
+
+    def for_removals(self, inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+        """The keys of the step that sends removals, from the step's and those that `removals` sets."""
+        return inherited | own
 
     def declared_content_type(self) -> str | None:
         """What the admin says that the body is. It decides how a fixed body's values are escaped."""

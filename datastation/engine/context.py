@@ -1,13 +1,14 @@
 """The context that the engine gives a connector."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from datastation.contracts.connector import ConnectionOptions, Connector
 from datastation.contracts.context import Log
 from datastation.contracts.registry import connector_class
+from datastation.engine.allowance import is_confined, require_allowed
 from datastation.engine.stopping import StopSignal
 from datastation.store import sharing
 from datastation.store.database import Store
@@ -20,9 +21,12 @@ class StoreContext:
     log: Log
     scratch: Path
     stop: StopSignal
+    confined_to: str | None = None  # the connection's app
 
     def open(self, connection: ConnectionOptions) -> Connector[Any]:
-        return connector_class(connection.type)(connection, self)
+        require_allowed(self.store, self.name, connection)
+        app = connection.app if is_confined(self.store, connection.app) else None
+        return connector_class(connection.type)(connection, replace(self, confined_to=app))
 
     def check(self) -> None:
         self.stop.check()
@@ -31,7 +35,10 @@ class StoreContext:
         self.stop.sleep(seconds)
 
     def local_path(self, path: str) -> Path:
-        return self.store.settings.local_path(path)
+        settings = self.store.settings
+        return (
+            settings.local_path_of(self.confined_to, path) if self.confined_to else settings.local_path(path)
+        )
 
     def recall(self, key: str) -> Any:
         return sharing.recall(self.store, key)

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, or_, select
 
+from datastation.operations.confinement import reached_audit
 from datastation.store.database import Store
 from datastation.store.tables import audit
 
@@ -31,6 +32,7 @@ def trail(
     """The entries that fit, newest first. `text` may be in who, the action, the name or the detail."""
     worded = (audit.c.who, audit.c.action, audit.c.name, audit.c.detail)
     query = select(audit.c.time, audit.c.kind, audit.c.subject_id, *worded).order_by(audit.c.id.desc())
+    query = query.where(reached_audit())
     if kind:
         query = query.where(audit.c.kind == kind)
     if subject_id is not None:
@@ -45,4 +47,4 @@ def trail(
 
 
 def kinds(db: Connection) -> list[str]:
-    return list(db.scalars(select(audit.c.kind).distinct().order_by(audit.c.kind)))
+    return list(db.scalars(select(audit.c.kind).where(reached_audit()).distinct().order_by(audit.c.kind)))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -17,18 +18,31 @@ from datastation.contracts.secrets import redact
 from datastation.definitions.connections import parse_connection
 from datastation.definitions.jobs import parse_job
 from datastation.definitions.steps import Step
-from datastation.engine.reading import open_source
+from datastation.engine.delta_feed import DeltaFeed
+from datastation.engine.kept_rows import KeptRows
+from datastation.engine.outbox import Outbox
+from datastation.engine.reading import SourceRead, open_source
+from datastation.engine.removal_shape import RemovalShape
 from datastation.engine.run import Run
-from datastation.engine.shape import require_column
+from datastation.engine.shape import ROW, require_column
+from datastation.engine.step import send_rows
+from datastation.operations.confinement import in_own_app, reach, reached
 from datastation.operations.editing import require_secrets_if_moved
-from datastation.operations.previews import DryRun, check_connection, try_out, unrecorded_run
+from datastation.operations.previews import (
+    DryRun,
+    Payload,
+    check_connection,
+    kept_payloads,
+    try_out,
+    unrecorded_run,
+)
 from datastation.rows.columns import Columns
 from datastation.rows.text import as_text, empty_batch, named
 from datastation.store.catalog import SavedJob, connection_names_in, load_connection
 from datastation.store.database import Store
 from datastation.store.queue import RunRequest
 from datastation.store.sealing import unsealed, with_saved_secrets, without_secrets
-from datastation.store.tables import connections
+from datastation.store.tables import connections, jobs
 
 SAMPLE_ROWS = 100
 _PREVIEW_ROWS = 3
@@ -39,6 +53,7 @@ _KEPT_SAMPLES = 16
 
 def try_connection(store: Store, name: str, document: Any, saved: Row[Any] | None) -> str:
     """Saved secrets go only to the address that they were saved for."""
+    document = in_own_app(connections, name, document)
     if saved:
         before = parse_connection(name, without_secrets(saved.document))
         require_secrets_if_moved(name, before, parse_connection(name, document))
@@ -117,14 +132,30 @@ class _SampledRun(Run):
         return _Replay(self.sample) if self.sample and step is None else super().connect(connection, step)
 
 
+class _OneRemoval(DeltaFeed):
+    """Hands over its first row as a removal, and nothing else."""
+
+    def outboxes(self) -> Iterator[Outbox]:
+        shape = RemovalShape(self.shape)
+        for entries in islice(self.comparison.rows.at(0), 1):
+            outbox = self.new_outbox(shape.step, shape.columns, shape.visible)
+            outbox.add(self.sendable(shape.apply(entries.head(1)), outbox))
+            outbox.removals = outbox.count
+            yield outbox
+
+
 class Draft:
     """A job as a form holds it. It has no hashes, so every row counts as new. Raises `Invalid`."""
 
     def __init__(self, store: Store, name: str, document: dict[str, Any], saved: Any = None) -> None:
         """`saved` is the stored document, for the secrets that the form leaves alone."""
         with store.read() as db:
-            wanted = connections.c.name.in_(connection_names_in(document))
+            wanted = connections.c.name.in_(connection_names_in(document)) & reached(connections)
             used = {row.name: row for row in db.execute(select(connections).where(wanted))}
+        if (own := reach()) is not None:
+            # A form may leave the app out until it is saved.
+            likely = next((row.document["app"] for row in used.values()), min(own))
+            document = in_own_app(jobs, name, {"app": likely} | document)
         complete = unsealed(store, with_saved_secrets(document, saved))
         job = parse_job(name, complete, {name: row.type for name, row in used.items()})
         loaded = {name: load_connection(store, row) for name, row in used.items()}
@@ -181,9 +212,26 @@ class Draft:
         return tried if tried.payloads or tried.status == "failed" else self._try(step, sample, SAMPLE_ROWS)
 
     def _try(self, step: str, sample: Sample | None, limit: int) -> DryRun:
+        with self._sampled(step, sample, limit) as run:
+            return try_out(run)
+
+    def preview_removal(self, step: str, sample: Sample) -> Payload | None:
+        """What the step would send if its first row left the source. Raises `Failure`."""
+        removing = next(each for each in self.job.steps if each.name == step)
+        if not isinstance(removing, Step) or not removing.removals:
+            return None
+        with self._sampled(step, sample, SAMPLE_ROWS) as run:
+            rows, kept = sample.rows.with_row_index(ROW), KeptRows(run.spool())
+            feed = _OneRemoval(run, removing, sample.columns, kept)
+            kept.add(rows, [feed.offer(rows)])
+            send_rows(run, removing, SourceRead({step: feed}))
+            return next(iter(kept_payloads(run)), None)
+
+    @contextmanager
+    def _sampled(self, step: str, sample: Sample | None, limit: int) -> Iterator[Run]:
         with unrecorded_run(self._store, self._saved, RunRequest(steps=[step]), row_limit=limit) as run:
             own = {each.name: getattr(run, each.name) for each in fields(run) if each.init}
-            return try_out(_SampledRun(**own, sample=sample))
+            yield _SampledRun(**own, sample=sample)
 
 
 def _keys(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

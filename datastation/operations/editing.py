@@ -13,18 +13,18 @@ from datastation.contracts.validation import Invalid, require_within_limits
 from datastation.definitions.connections import parse_connection
 from datastation.definitions.jobs import Job, parse_job
 from datastation.definitions.names import checked_name
+from datastation.engine.allowance import confined_apps, overreach
 from datastation.ledger.upkeep import catch_up_if_idle
-from datastation.operations import audit, dependencies
+from datastation.operations import audit, boundaries, dependencies
 from datastation.operations.advice import advice_on
+from datastation.operations.confinement import KINDS, in_own_app, named, names_in, reach, reached
 from datastation.operations.hash_targets import HashChoice, HashChoiceNeeded, Question, Reconciler
-from datastation.operations.lookup import connection_named, job_named
+from datastation.operations.lookup import job_named
 from datastation.operations.sign_ins import end_pause
 from datastation.store.catalog import connection_names_in, load_connection
 from datastation.store.database import Store
 from datastation.store.sealing import missing_secrets, sealed, unsealed, with_saved_secrets, without_secrets
 from datastation.store.tables import connections, hash_edits, jobs, ledgers, runs
-
-_KINDS = {connections: "connection", jobs: "job"}
 
 
 class EditedMeanwhile(DefinitionError):
@@ -40,7 +40,8 @@ def editing(
         store.set_value(db, "editing", by)  # on PostgreSQL, this row's lock makes edits take turns
         edit = Edit(store, db, by)
         yield edit
-        dependencies.require_sound_graph(db)
+        boundaries.require_own_connections(db)
+        boundaries.require_sound_graph(db, edit.saved_jobs)
         edit.settle_hashes(hashes)
         owed = ledgers.c.step.is_(None) | ledgers.c.id.in_(select(hash_edits.c.ledger_id))
         untidy = db.scalars(select(ledgers.c.job_id).where(owed).distinct()).all()
@@ -56,22 +57,36 @@ class Edit:
         self.store, self.db, self.by = store, db, by
         self.changes: list[str] = []
         self.warnings: list[str] = []
+        self.saved_jobs: set[int] = set()
         self._touched: set[int] = set()  # jobs whose hashes the edit may concern
         self._parsed: dict[int, Job] = {}  # those of them that stand as they were saved
 
     @cached_property
     def _connections(self) -> dict[str, ConnectionOptions]:
-        return {row.name: load_connection(self.store, row) for row in self.db.execute(select(connections))}
+        rows = self.db.execute(select(connections).where(reached(connections)))
+        return {row.name: load_connection(self.store, row) for row in rows}
+
+    @cached_property
+    def _confined_apps(self) -> set[str]:
+        return confined_apps(self.store.settings, self.db) | (reach() or set())
+
+    def _require_allowed(self, name: str, definition: Job | ConnectionOptions) -> None:
+        if definition.app in self._confined_apps and (
+            problems := overreach(self.store.settings, name, definition)
+        ):
+            raise Invalid(problems)
 
     def save_connection(self, name: str, document: Any, version: int | None = None) -> None:
         """`version` is the one that the editor saw; 0 for a connection that must be new."""
         require_within_limits(document, (connections.name, name))
         row = self._saved(connections, name, version)
+        document = in_own_app(connections, name, document)
         connection, before = parse_connection(name, document), self._connections.get(name)
+        self._require_allowed(name, connection)
         moved = before is not None and require_secrets_if_moved(name, before, connection)
         stored = sealed(self.store, self.db, connection)
         self._write(connections, name, row, stored, type=connection.type)
-        connection = self._connections[name] = load_connection(self.store, connection_named(self.db, name))
+        connection = self._connections[name] = load_connection(self.store, named(self.db, connections, name))
         if moved or (before and before.address_detail() != connection.address_detail()):
             self._touched.update(user.id for user in self._users_of(name))
             self._parsed.clear()
@@ -79,9 +94,11 @@ class Edit:
     def save_job(self, name: str, document: Any, version: int | None = None) -> None:
         require_within_limits(document, (jobs.name, name))
         row = self._saved(jobs, name, version)
-        job = self._parse_job(name, document)
+        job = self._parse_job(name, in_own_app(jobs, name, document))
+        self._require_allowed(name, job)
         born = {} if row else {"created": self.store.now, "created_by": self.by}
         job_id = self._write(jobs, name, row, sealed(self.store, self.db, job), app=job.app, **born)
+        self.saved_jobs.add(job_id)
         self._touched.add(job_id)
         self._parsed[job_id] = job
         self.warnings += [
@@ -94,11 +111,11 @@ class Edit:
     def _saved(self, table: Table, name: str, version: int | None) -> Row[Any] | None:
         _require_valid(table, name)
         row = self.db.execute(select(table).where(table.c.name == name)).first()
-        if row and version == 0:
-            raise Invalid([((table.name, name, "name"), f"there is already a {_KINDS[table]} of this name.")])
+        if row and (version == 0 or (reach() is not None and name not in names_in(self.db, table))):
+            raise Invalid([((table.name, name, "name"), f"there is already a {KINDS[table]} of this name.")])
         if version and (row is None or row.version != version):
             raise EditedMeanwhile(
-                f"Someone else has changed the {_KINDS[table]} '{name}' since you opened it."
+                f"Someone else has changed the {KINDS[table]} '{name}' since you opened it."
             )
         return row
 
@@ -127,7 +144,7 @@ class Edit:
     def _note(
         self, action: str, table: Table, name: str, saved_id: int, document: Any = None, detail: str = ""
     ) -> None:
-        self.changes.append(f"{_KINDS[table]} {name}: {action}")
+        self.changes.append(f"{KINDS[table]} {name}: {action}")
         if action != "unchanged":
             public = without_secrets(document)
             audit.record(
@@ -135,7 +152,7 @@ class Edit:
                 self.db,
                 self.by,
                 action,
-                _KINDS[table],
+                KINDS[table],
                 name,
                 saved_id,
                 detail=detail,
@@ -148,13 +165,13 @@ class Edit:
 
     def switch_job(self, name: str, *, on: bool) -> None:
         """Not a save: a column that the source has gained stays unsent."""
-        row = job_named(self.db, name)
+        row = named(self.db, jobs, name)
         self._set_document(row.id, row.document | {"enabled": on})
         self._note("switched on" if on else "switched off", jobs, name, row.id)
 
     def switch_step(self, job: str, name: str, *, on: bool) -> None:
         """Not a save either."""
-        row = job_named(self.db, job)
+        row = named(self.db, jobs, job)
         steps = [step | {"enabled": on} if step["name"] == name else step for step in row.document["steps"]]
         self._set_document(row.id, row.document | {"steps": steps})
         self._note("switched on" if on else "switched off", jobs, job, row.id, detail=f"the step {name}")
@@ -166,13 +183,13 @@ class Edit:
         )
 
     def rename_job(self, name: str, to: str) -> None:
-        self._rename(jobs, job_named(self.db, name), to)
+        self._rename(jobs, named(self.db, jobs, name), to)
         for user in dependencies.users_of(self.db, name):
             row = job_named(self.db, user)
             self._set_document(row.id, dependencies.with_job_renamed(row.document, name, to))
 
     def rename_connection(self, name: str, to: str) -> None:
-        self._rename(connections, connection_named(self.db, name), to)
+        self._rename(connections, named(self.db, connections, name), to)
         self.__dict__.pop("_connections", None)
         for user in self._users_of(name):
             readers = (user.document.get(key, {}) for key in ("source", "watch"))
@@ -191,7 +208,7 @@ class Edit:
 
     def rename_step(self, job: str, name: str, to: str) -> None:
         """The step keeps its hashes and secrets. Save the job afterwards, with the step under its new name."""
-        row = job_named(self.db, job)
+        row = named(self.db, jobs, job)
         steps = row.document.get("steps", [])
         if to == name or to in [step["name"] for step in steps]:
             return  # saving the job refuses the name that is taken
@@ -203,8 +220,8 @@ class Edit:
 
     def delete_job(self, name: str) -> None:
         """With its history and hashes."""
-        row = job_named(self.db, name)
-        dependencies.require_unused(self.db, name)
+        row = named(self.db, jobs, name)
+        boundaries.require_unused(self.db, name)
         if self.db.scalar(
             select(runs.c.id).where(runs.c.job_id == row.id, runs.c.status == "running").limit(1)
         ):
@@ -215,7 +232,7 @@ class Edit:
         self._note("deleted", jobs, name, row.id)
 
     def delete_connection(self, name: str) -> None:
-        row = connection_named(self.db, name)
+        row = named(self.db, connections, name)
         if users := [user.name for user in self._users_of(name)]:
             raise DefinitionError(
                 f"The connection '{name}' is used by {', '.join(users)}. Change those jobs first."

@@ -10,8 +10,10 @@ from typing import Any
 from sqlalchemy import func, select
 
 from datastation.contracts.connector import ConnectionOptions
+from datastation.engine.allowance import require_allowed
 from datastation.engine.context import StoreContext
 from datastation.engine.flow import carry_out
+from datastation.engine.frames import Frame
 from datastation.engine.journal import Journal, Listener
 from datastation.engine.run import Run
 from datastation.engine.stopping import StopSignal
@@ -58,6 +60,7 @@ def unrecorded_run(
     listener: Listener | None = None,
     row_limit: int | None = None,
 ) -> Iterator[Run]:
+    require_allowed(store, saved.name, saved.job)
     with store.read() as db:
         likely_id = (db.scalar(select(func.max(tables.runs.c.id))) or 0) + 1
     journal = Journal(listener or Listener())
@@ -75,13 +78,16 @@ def unrecorded_run(
         )
 
 
-def try_out(run: Run) -> DryRun:
-    carry_out(run)
-    outcome = verdict(run)
-    payloads = [
+def kept_payloads(run: Run) -> list[Payload]:
+    return [
         Payload(kept["step"], kept["name"], kept["content_type"], zlib.decompress(kept["data"]))
         for kept in run.journal.unsaved(tables.payloads)
     ]
+
+
+def try_out(run: Run) -> DryRun:
+    carry_out(run)
+    outcome, payloads = verdict(run), kept_payloads(run)
     steps = [result.as_dict() for result in run.results.values()]
     return DryRun(
         run.saved.name,
@@ -96,7 +102,9 @@ def try_out(run: Run) -> DryRun:
     )
 
 
-def dry_run(store: Store, job: str, request: RunRequest, listener: Listener | None = None) -> DryRun:
+def dry_run(
+    store: Store, job: str, request: RunRequest, listener: Listener | None = None, frame: Frame | None = None
+) -> DryRun:
     """The counts that a run would have now, and each step's first payload."""
     with store.read() as db:
         row = job_named(db, job)
@@ -104,6 +112,7 @@ def dry_run(store: Store, job: str, request: RunRequest, listener: Listener | No
     with unrecorded_run(
         store, saved, replace(request, inputs=checked_inputs(row, request.inputs)), listener
     ) as run:
+        run.frame = frame
         return try_out(run)
 
 

@@ -3,7 +3,7 @@
 import secrets
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, Select, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from datastation.contracts.errors import DefinitionError
@@ -13,6 +13,7 @@ from datastation.store.database import Store
 from datastation.store.user_tables import sessions, sign_in_tries, users
 
 _SESSION_SECONDS = 7 * 86400
+_PROVIDED_SESSION_SECONDS = 12 * 3600  # the provider is not asked again until then
 _LOCK_MINUTES = 15
 # The tightest limit is on the pair, so that a stranger's few guesses do not lock the owner out.
 _TRIES_OF_A_NAME_AT_AN_ADDRESS, _TRIES_AT_AN_ADDRESS, _TRIES_OF_A_NAME = 5, 30, 50
@@ -28,11 +29,13 @@ class TooManyTries(DefinitionError):
 
 def verify(store: Store, name: str, password: str, address: str) -> Row[Any]:
     """The user whose password this is. A wrong one counts towards a lock-out."""
+    if not store.settings.passwords:
+        raise DefinitionError("Passwords are switched off here. Use the other way to sign in.")
     name = folded(name)[: LONGEST_NAME + 1]
     with store.write() as db:
         _count_try(store, db, name, address)  # beforehand, so that tries made side by side count too
         user = db.execute(select(users).where(users.c.name == name)).first()
-    if user is None:
+    if user is None or user.password_hash is None:
         generate_password_hash(password)  # takes as long as a check, so the delay gives no name away
     elif check_password_hash(user.password_hash, password):
         with store.write() as db:
@@ -50,22 +53,35 @@ def verify(store: Store, name: str, password: str, address: str) -> Row[Any]:
 
 def sign_in(store: Store, name: str, password: str, address: str) -> str:
     """The token of a new session."""
-    user, token = verify(store, name, password, address), secrets.token_urlsafe(32)
+    user = verify(store, name, password, address)
     with store.write() as db:
         unchanged = users.update().where(users.c.id == user.id, users.c.password_hash == user.password_hash)
         if not db.execute(unchanged.values(signed_in=store.now)).rowcount:
             raise WrongPassword("The password has just been changed.")
-        db.execute(sessions.delete().where(sessions.c.until < store.now))
-        until = store.now + _SESSION_SECONDS
-        db.execute(sessions.insert().values(token_hash=token_hash(token), user_id=user.id, until=until))
-        audit.record(store, db, user.name, "signed in", "user", user.name, user.id, detail=f"from {address}")
+        return _begin(store, db, user, _SESSION_SECONDS, f"from {address}")
+
+
+def sign_in_vouched(store: Store, db: Connection, user: Row[Any], address: str) -> str:
+    """For a user whom the identity provider has just vouched for."""
+    db.execute(users.update().where(users.c.id == user.id).values(signed_in=store.now))
+    return _begin(store, db, user, _PROVIDED_SESSION_SECONDS, f"from {address}, through {user.issuer}")
+
+
+def _begin(store: Store, db: Connection, user: Row[Any], seconds: int, detail: str) -> str:
+    token, until = secrets.token_urlsafe(32), store.now + seconds
+    db.execute(sessions.delete().where(sessions.c.until < store.now))
+    db.execute(sessions.insert().values(token_hash=token_hash(token), user_id=user.id, until=until))
+    audit.record(store, db, user.name, "signed in", "user", user.name, user.id, detail=detail)
     return token
 
 
 def user_of(store: Store, token: str) -> Row[Any] | None:
     live = (sessions.c.token_hash == token_hash(token)) & (sessions.c.until > store.now)
+    known: Select[Any] = select(
+        users.c.name, users.c.role, users.c.apps, users.c.password_hash.is_not(None).label("has_password")
+    )
     with store.read() as db:
-        return db.execute(select(users.c.name, users.c.role).join(sessions).where(live)).first()
+        return db.execute(known.join(sessions).where(live)).first()
 
 
 def sign_out(store: Store, token: str) -> None:

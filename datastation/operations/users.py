@@ -3,21 +3,24 @@
 import hashlib
 import re
 import secrets
-from typing import Any, Literal, get_args
+from collections.abc import Collection
+from typing import Any, get_args
 
 from sqlalchemy import Connection, Row, select
 from werkzeug.security import generate_password_hash
 
+from datastation.contracts.access import Role as Role
 from datastation.contracts.errors import DefinitionError, nearest
 from datastation.contracts.validation import Invalid
 from datastation.operations import audit
+from datastation.operations.confinement import checked_apps
 from datastation.operations.lookup import NotFound
 from datastation.store.database import Store
 from datastation.store.user_tables import sessions, sign_in_tries, users
 
-Role = Literal["viewer", "operator", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)  # each may do all that those before it may
 SHORTEST_PASSWORD, LONGEST_PASSWORD, LONGEST_NAME = 8, 256, 100
+NAME = re.compile(rf"\w[\w.@+'-]{{0,{LONGEST_NAME - 1}}}")
 _INVITATION = "invitation"
 
 
@@ -30,7 +33,7 @@ def token_hash(token: str) -> str:
 
 
 def all_users(store: Store) -> list[Row[Any]]:
-    shown = select(users.c.id, users.c.name, users.c.role, users.c.signed_in)
+    shown = select(*(column for column in users.c if column is not users.c.password_hash))
     with store.read() as db:
         return list(db.execute(shown.order_by(users.c.name)))
 
@@ -39,17 +42,22 @@ def nobody_yet(db: Connection) -> bool:
     return db.scalar(select(users.c.id).limit(1)) is None
 
 
-def add(store: Store, by: str, name: str, role: str, password: str) -> None:
-    user = _new_user(name, role, password)
+def add(
+    store: Store, by: str, name: str, role: str, password: str, apps: Collection[str] | None = None
+) -> None:
+    """One who will be known to the identity provider by their e-mail address needs no password."""
+    by_email = store.settings.oidc and store.settings.oidc.by_email and "@" in name
+    user = _new_user(name, role, None if by_email and not password else password)
+    user["apps"] = checked_apps(store, role, apps)
     with store.write() as db:
-        _insert(store, db, by, user)
+        insert(store, db, by, user)
 
 
 def invite_first_admin(store: Store) -> str | None:
     """A token that makes the first admin and ends any earlier one. None once there is a user."""
     token = secrets.token_urlsafe(24)
     with store.write() as db:
-        if not nobody_yet(db):
+        if not (nobody_yet(db) and store.settings.passwords):
             return None
         store.set_value(db, _INVITATION, token_hash(token))
     return token
@@ -62,10 +70,10 @@ def is_invited(store: Store, db: Connection, token: str) -> bool:
 def add_first_admin(store: Store, token: str, name: str, password: str) -> None:
     user = _new_user(name, "admin", password)
     with store.write() as db:
-        _take_turn(store, db)
+        take_turn(store, db)
         if not is_invited(store, db, token):
             raise DefinitionError("This link has been used, or a newer one has replaced it.")
-        _insert(store, db, user["name"], user)
+        insert(store, db, user["name"], user)
 
 
 def change_password(store: Store, by: str, name: str, password: str) -> None:
@@ -73,56 +81,77 @@ def change_password(store: Store, by: str, name: str, password: str) -> None:
     hashed = _hashed(password)
     with store.write() as db:
         user = _named(db, name)
+        _require_local(user)
         _change(db, user, password_hash=hashed)
         db.execute(sign_in_tries.delete().where(sign_in_tries.c.name == user.name))
         audit.record(store, db, by, "changed password", "user", user.name, user.id)
 
 
-def change_role(store: Store, by: str, name: str, role: str) -> None:
+def change_access(store: Store, by: str, name: str, role: str, apps: Collection[str] | None) -> None:
     """Signs the user out everywhere."""
     _require_role(role)
+    apps = checked_apps(store, role, apps)
     with store.write() as db:
-        _take_turn(store, db)
+        take_turn(store, db)
         user = _named(db, name)
-        if user.role != role:
+        _require_local(user)
+        if (user.role, user.apps) != (role, apps):
             _require_another_admin(db, user)
-            _change(db, user, role=role)
-            detail = f"from {user.role} to {role}"
-            audit.record(store, db, by, "changed role", "user", user.name, user.id, detail=detail)
+            set_access(store, db, by, user, role, apps)
+
+
+def change_role(store: Store, by: str, name: str, role: str) -> None:
+    """The user keeps their apps."""
+    with store.read() as db:
+        apps = _named(db, name).apps
+    change_access(store, by, name, role, apps)
+
+
+def set_access(
+    store: Store, db: Connection, by: str, user: Row[Any], role: str, apps: list[str] | None
+) -> None:
+    _change(db, user, role=role, apps=apps)
+    detail = f"from {_access(user.role, user.apps)} to {_access(role, apps)}"
+    audit.record(store, db, by, "changed role", "user", user.name, user.id, detail=detail)
+
+
+def _access(role: str, apps: list[str] | None) -> str:
+    return f"{role} of {', '.join(apps)}" if apps else role
 
 
 def remove(store: Store, by: str, name: str) -> None:
     with store.write() as db:
-        _take_turn(store, db)
+        take_turn(store, db)
         user = _named(db, name)
         _require_another_admin(db, user)
         db.execute(users.delete().where(users.c.id == user.id))
         audit.record(store, db, by, "deleted", "user", user.name, user.id)
 
 
-def _take_turn(store: Store, db: Connection) -> None:
+def take_turn(store: Store, db: Connection) -> None:
     """On PostgreSQL, this row's lock keeps two admins from removing each other at once."""
     store.set_value(db, "editing users", True)
 
 
-def _new_user(name: str, role: str, password: str) -> dict[str, str]:
+def _new_user(name: str, role: str, password: str | None) -> dict[str, Any]:
     name = folded(name)
-    if not re.fullmatch(rf"\w[\w.@+'-]{{0,{LONGEST_NAME - 1}}}", name):
+    if not NAME.fullmatch(name):
         advice = f"use up to {LONGEST_NAME} letters and digits without spaces, or an e-mail address."
         raise Invalid([(["username"], advice)])
     _require_role(role)
-    return {"name": name, "role": role, "password_hash": _hashed(password)}
+    return {"name": name, "role": role, "password_hash": None if password is None else _hashed(password)}
 
 
-def _insert(store: Store, db: Connection, by: str, user: dict[str, str]) -> None:
+def insert(store: Store, db: Connection, by: str, user: dict[str, Any]) -> None:
     user_id = db.scalar(store.insert_new(users).values(created=store.now, **user).returning(users.c.id))
     if user_id is None:
         raise Invalid([(["username"], f"there is already a user '{user['name']}'.")])
     store.set_value(db, _INVITATION, "")
-    audit.record(store, db, by, "created", "user", user["name"], user_id, detail=f"as {user['role']}")
+    detail = f"as {_access(user['role'], user.get('apps'))}"
+    audit.record(store, db, by, "created", "user", user["name"], user_id, detail=detail)
 
 
-def _change(db: Connection, user: Row[Any], **values: str) -> None:
+def _change(db: Connection, user: Row[Any], **values: Any) -> None:
     db.execute(users.update().where(users.c.id == user.id).values(**values))
     db.execute(sessions.delete().where(sessions.c.user_id == user.id))
 
@@ -145,7 +174,16 @@ def _require_role(role: str) -> None:
         raise Invalid([(["role"], "choose viewer, operator or admin.")])
 
 
+def _require_local(user: Row[Any]) -> None:
+    if user.by_rule:
+        raise DefinitionError(
+            f"'{user.name}' signs in through the identity provider. Change their groups there, "
+            "or the rules in the config file."
+        )
+
+
 def _require_another_admin(db: Connection, user: Row[Any]) -> None:
-    others = select(users.c.id).where(users.c.role == "admin", users.c.id != user.id).limit(1)
-    if user.role == "admin" and db.scalar(others) is None:
+    """Of the whole installation: a confined one cannot manage users."""
+    admins = select(users.c.id).where(users.c.role == "admin", users.c.apps.is_(None))
+    if db.scalars(admins.limit(2)).all() == [user.id]:
         raise DefinitionError(f"'{user.name}' is the only admin. Make someone else an admin first.")

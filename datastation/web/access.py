@@ -10,12 +10,18 @@ from flask_admin import expose  # type: ignore[import-untyped]
 from flask_login import LoginManager, current_user
 
 from datastation.operations import sessions
+from datastation.operations.confinement import confine_to, reach
 from datastation.operations.users import ROLES, Role
 from datastation.web.current import store
 
 Least = Role | Literal["anyone"]
 F = TypeVar("F", bound=Callable[..., Any])
 GET_AND_POST = ("GET", "POST")
+# The views that keep to `scope`. Any other is about the whole installation, and refused to a confined user.
+_BY_APP = {
+    *("audit", "connections", "dependencies", "failed_runs", "hash_edits", "hashes", "job_editor", "jobs"),
+    *("rejected", "run_now", "runs", "sign_in", "step_editor", "tokens", "versions"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class User:
     name: str
     role: Role
     token: str
+    apps: list[str] | None  # the only ones that they reach
+    has_password: bool
     is_active = is_authenticated = True
     is_anonymous = False
 
@@ -53,9 +61,19 @@ def can(least: Least | None) -> bool:
     return bool(current_user.is_authenticated) and ROLES.index(current_user.role) >= ROLES.index(least)
 
 
+def may_open(endpoint: str) -> bool:
+    least = least_role(current_app, endpoint)
+    return can(least) and (least == "anyone" or reach() is None or endpoint.partition(".")[0] in _BY_APP)
+
+
 def who() -> str:
     """The signed-in user, for the audit trail."""
     return str(current_user.name)
+
+
+def apps_entered() -> list[str] | None:
+    """From the field of `roles.apps`. None stands for the whole installation."""
+    return [line.strip() for line in request.form.get("apps", "").splitlines() if line.strip()] or None
 
 
 def is_fragment() -> bool:
@@ -65,7 +83,9 @@ def is_fragment() -> bool:
 
 def user_with(token: str) -> User | None:
     found = sessions.user_of(store, token)
-    return User(found.name, found.role, token) if found else None
+    if found is None:
+        return None
+    return User(found.name, found.role, token, found.apps, found.has_password and store.settings.passwords)
 
 
 def protect(app: Flask) -> None:
@@ -73,14 +93,20 @@ def protect(app: Flask) -> None:
     manager.session_protection = None  # sessions are ended in the database
     manager.user_loader(user_with)
     app.before_request(_guard)
+    app.teardown_request(lambda _: confine_to(None))
+    app.jinja_env.globals["may_open"] = may_open
 
 
 def _guard() -> ResponseReturnValue | None:
     if request.endpoint is None:
         return None  # no route matched, and Flask is about to say so
     least = least_role(current_app, request.endpoint)
-    if can(least):
+    if least != "anyone" and current_user.is_authenticated:
+        confine_to(current_user.apps)
+    if may_open(request.endpoint):
         return None
+    if can(least):
+        abort(403, "This concerns the whole installation, and you are confined to your apps.")
     if current_user.is_authenticated:
         abort(403, f"This needs the role {least}, and yours is {current_user.role}. An admin can change it.")
     if is_fragment():

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, select, true
+from sqlalchemy import ColumnElement, Row, Select, select
 
+from datastation.operations.confinement import reach, reached
 from datastation.operations.history import runs_with_job
 from datastation.operations.lookup import NotFound
 from datastation.store.tables import connections, jobs, runs
@@ -11,12 +12,12 @@ from datastation.web.current import store
 
 
 def visible_jobs() -> ColumnElement[bool]:
-    """A condition on the table `jobs`, for every list of jobs or runs. Each role reaches them all."""
-    return true()
+    """A condition on the table `jobs`, for every list of jobs or runs."""
+    return reached(jobs)
 
 
 def visible_connections() -> ColumnElement[bool]:
-    return true()
+    return reached(connections)
 
 
 def job(job_id: int) -> Row[Any]:
@@ -40,6 +41,13 @@ def job_names() -> list[Row[Any]]:
 
 def all_connections() -> list[Row[Any]]:
     return _all(select(connections).where(visible_connections()).order_by(connections.c.name))
+
+
+def script_names() -> list[str]:
+    own, settings = reach(), store.settings
+    if own is None:
+        return list(settings.scripts)
+    return sorted({name for app in own for name in settings.allowance(app).scripts})
 
 
 def _all(query: Select[Any]) -> list[Row[Any]]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from flask import current_app, redirect, render_template, request, url_for
+from flask import redirect, render_template, request, url_for
 from flask_admin import BaseView  # type: ignore[import-untyped]
 from werkzeug import Response
 
 from datastation.contracts.errors import DataStationError
 from datastation.contracts.validation import Invalid
-from datastation.web.access import can, least_role
+from datastation.web.access import may_open
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class View(BaseView):  # type: ignore[misc]
         return 0
 
     def is_visible(self) -> bool:
-        return self.entry is not None and can(least_role(current_app, f"{self.endpoint}.index"))
+        return self.entry is not None and may_open(f"{self.endpoint}.index")
 
     def render(self, template: str, **shown: Any) -> str:
         return render_template(template, admin_view=self, **shown)

@@ -9,7 +9,7 @@ from datastation.web.access import least_role
 from tests.support.station_fixtures import to_crm
 from tests.support.web_fixtures import text_of
 
-PUBLIC = {"static", "health.index", "sign_in.login", "sign_in.welcome"}
+PUBLIC = {"static", "health.index", "sign_in.login", "sign_in.welcome", "sign_in.leave", "sign_in.come_back"}
 A_VIEWERS_OWN_AFFAIRS = {"sign_in.logout", "sign_in.password", "jobs.arrange"}
 FOR_ADMINS = (
     r"/(settings|users|audit|connections)\b|/jobs/(new|1/(edit|duplicate|delete|versions|steps|switch))\b"

@@ -10,8 +10,9 @@ from typing import Any
 from sqlalchemy import Row
 
 from datastation.contracts.connector import Destination, StepOptions
-from datastation.contracts.errors import DefinitionError
+from datastation.contracts.errors import DefinitionError, Failure
 from datastation.contracts.registry import connector_class
+from datastation.contracts.secrets import redact
 from datastation.definitions.actions import ControlStep
 from datastation.definitions.presets import Preset, presets
 from datastation.definitions.steps import BaseStep, FileStep, Step, step_model
@@ -19,6 +20,7 @@ from datastation.formats import format_class
 from datastation.operations.drafts import Draft, Sample
 from datastation.operations.editing import Edit
 from datastation.operations.previews import Payload
+from datastation.rows.expressions import MappingError
 from datastation.store.sealing import without_secrets
 from datastation.web import scope
 from datastation.web.current import store
@@ -64,6 +66,7 @@ class Preview:
     rows: int = 0
     remark: str = ""
     tone: str = "info"
+    removal: "Preview | None" = None
 
     @property
     def text(self) -> str | None:
@@ -207,7 +210,7 @@ class StepForm:
             "first_run": {"advanced": not self.asks_first_run},
             "reply": {"advanced": True},
             "action.job": {"choices": [(each.name, each.name) for each in scope.job_names()]},
-            "action.name": {"choices": [(name, name) for name in store.settings.scripts]},
+            "action.name": {"choices": [(name, name) for name in scope.script_names()]},
             "action.format": {"blank": "None"},
             "action.unique": {"noun": "column"},
             "action.not_null": {"noun": "column"},
@@ -290,4 +293,11 @@ class StepForm:
             tone = "error" if tried.status == "failed" else "warning"
             return Preview(payload, sent, tried.error.removeprefix(f"{name}: "), tone)
         nothing = f"Of the first {tried.rows_read} rows of the source, this step would send none."
-        return Preview(payload, sent, "" if payload else nothing)
+        return Preview(payload, sent, "" if payload else nothing, removal=self._removal(draft, name))
+
+    def _removal(self, draft: Draft, name: str) -> Preview | None:
+        try:
+            payload = draft.preview_removal(name, self.sample) if self.sample else None
+        except (Failure, MappingError) as error:
+            return Preview(remark=redact(str(error)), tone="error")
+        return Preview(payload) if payload else None

@@ -4,12 +4,16 @@ from flask import abort, flash, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import current_user, login_user
 
-from datastation.contracts.errors import DefinitionError
+from datastation.contracts.access import OpenId
+from datastation.contracts.errors import DefinitionError, Failure
 from datastation.contracts.validation import Invalid
-from datastation.operations import sessions, users
+from datastation.operations import identities, sessions, users
+from datastation.web import openid
 from datastation.web.access import GET_AND_POST, route, user_with, who
 from datastation.web.current import store
-from datastation.web.view import View, go_back, problems_of
+from datastation.web.view import View, go_back, next_url, problems_of
+
+_LONGEST_WAY_BACK = 1000  # it travels in the cookie
 
 
 class SignIn(View):
@@ -23,9 +27,33 @@ class SignIn(View):
                 problem, status = str(error), 429 if isinstance(error, sessions.TooManyTries) else 200
         if current_user.is_authenticated and not problem:
             return go_back()
+        return self._login_page(problem), status
+
+    @route("/login/oidc", "anyone")
+    def leave(self) -> ResponseReturnValue:
+        """A link leads here: the Content-Security-Policy lets no form end at another site."""
+        provider, session["after_sign_in"] = _provider(), next_url()[:_LONGEST_WAY_BACK]
+        try:
+            return openid.leave_for(provider)
+        except Failure as error:
+            return self._login_page(str(error))
+
+    @route(openid.CALLBACK, "anyone")
+    def come_back(self) -> ResponseReturnValue:
+        provider, wanted = _provider(), session.get("after_sign_in") or url_for("jobs.index")
+        try:
+            _begin(identities.sign_in(store, provider, openid.verified_claims(provider), _address()))
+        except (Failure, identities.NotAdmitted) as error:
+            return self._login_page(str(error))
+        return redirect(wanted, 303)
+
+    def _login_page(self, problem: str | None) -> str:
         with store.read() as db:
             nobody_yet = users.nobody_yet(db)
-        return self.render("login.html", problem=problem, nobody_yet=nobody_yet), status
+        provider, passwords = store.settings.oidc, store.settings.passwords
+        return self.render(
+            "login.html", problem=problem, nobody_yet=nobody_yet, provider=provider, passwords=passwords
+        )
 
     @route("/logout", "viewer", ("POST",))
     def logout(self) -> ResponseReturnValue:
@@ -66,8 +94,15 @@ def _address() -> str:
     return request.remote_addr or "an unknown address"
 
 
+def _provider() -> OpenId:
+    return store.settings.oidc or abort(404)
+
+
 def _sign_in(name: str, password: str) -> None:
-    token = sessions.sign_in(store, name, password, _address())
+    _begin(sessions.sign_in(store, name, password, _address()))
+
+
+def _begin(token: str) -> None:
     session.clear()  # with the CSRF token, which someone else may have planted or seen
     login_user(user_with(token))
 

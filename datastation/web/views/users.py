@@ -10,7 +10,7 @@ from sqlalchemy import Row
 from datastation.contracts.errors import DefinitionError
 from datastation.operations import users
 from datastation.operations.lookup import NotFound
-from datastation.web.access import GET_AND_POST, route, who
+from datastation.web.access import GET_AND_POST, apps_entered, route, who
 from datastation.web.current import store
 from datastation.web.view import Menu, View, go_back, problems_of
 
@@ -27,8 +27,9 @@ class Users(View):
         name, role, password = (request.form.get(field, "") for field in ("username", "role", "password"))
         return self._ask(
             "users/new.html",
-            lambda: users.add(store, who(), name, role, password),
+            lambda: users.add(store, who(), name, role, password, apps_entered()),
             f"{users.folded(name)} can now sign in.",
+            provider=store.settings.oidc,
         )
 
     @route("/users/<int:user_id>/role", "admin", GET_AND_POST)
@@ -36,7 +37,7 @@ class Users(View):
         user, role = _user(user_id), request.form.get("role", "")
         return self._ask(
             "users/role.html",
-            lambda: users.change_role(store, who(), user.name, role),
+            lambda: users.change_access(store, who(), user.name, role, apps_entered()),
             f"{user.name} now has the role {role}.",
             user=user,
         )
