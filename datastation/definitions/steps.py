@@ -252,7 +252,7 @@ class Step(BaseStep):
             return None
         fields = type(self).model_fields
         inherited = {fields[name].alias or name: getattr(self, name) for name in self.model_fields_set}
-        return self.model_validate(inherited | own | {"removals": None})
+        return self.model_validate(self.for_removals(inherited, own) | {"removals": None})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar, cast
 
@@ -23,7 +24,7 @@ from datastation.store.claims import ClaimLost
 
 _FEWER_ROWS = 25
 _REMEMBERED_NAMES = 50
-_RELEASE = "If that is right, release it: run the job with --allow-removals."
+_RELEASE = "If that is right, press Release on the job's page (command line: --allow-removals)."
 
 T = TypeVar("T")
 
@@ -57,15 +58,29 @@ class FileDelivery(Delivery):
         self.send(outbox)  # it makes the same checks, and stops short of the upload
 
     def send(self, outbox: Outbox) -> None:
+        paths = []
         for part, load in enumerate(self._loads(outbox), 1):
             try:
                 if not self._blocked:  # a later file must not overtake one that waits
-                    self._send_file(load, file_scope(outbox.step, self.scope, self.ledger, part))
+                    scope = file_scope(outbox.step, self.scope, self.ledger, part)
+                    self._send_file(load, scope)
+                    paths.append(scope["file"]["path"])
             except Held as held:
                 self._blocked = True
                 self.result.shortfalls.append(str(held))
             if self._blocked:
                 self.result.held += len(load)
+        if self._if_exists in ("guard", "replace") and not (self.recorder or self._blocked or self.run.dry):
+            self._delete_surplus(paths)
+
+    def _delete_surplus(self, paths: list[str]) -> None:
+        """An export that replaces a longer one must not leave that one's last parts beside its own."""
+        before = self.ledger.memory.get("parts", [])
+        for path in before if before[:1] == paths[:1] else ():
+            if path not in paths:
+                self._try(partial(self._files.delete, path))
+                self.log.info(f"Deleted {path}, a part of the last export that this one does not have.")
+        self.ledger.remember(parts=paths if len(paths) > 1 else [])
 
     def send_nothing(self, outbox: Outbox) -> None:
         """A full export with no rows leaves the old file, which the partner would take for today's."""

@@ -77,3 +77,8 @@ def test_imis_is_asked_only_for_what_changed(station, imis, required):
     imis.association.edit_members(3)
     ran = station.run(job="imis")
     assert (ran["step"]["sent"], ran["rows_read"] < 20) == (3, True)
+
+
+def test_lists_cannot_be_collected_from_part_of_the_rows(station):
+    applied = station.try_define(to_crm(collect={"dates": "UpdatedOn"}), source=SOURCE)
+    assert (applied.status, "take out `since`" in applied.err) == (2, True)

@@ -234,3 +234,13 @@ def test_a_run_that_was_overtaken_in_the_queue_keeps_name_order_and_its_notice(s
         execute(claim_run(store, overtaken), overtaken)
     assert [data.splitlines()[1] for data in station.delivered().values()] == [b"1,Member 1", b"1,Newer"]
     assert (len(crm.requests), [run["run"] for run in station.history()][-1]) == (2, overtaken)
+
+
+def test_a_shorter_export_leaves_no_part_of_the_longer_one(station):
+    station.define(
+        to_folder(path="b{{ file.part }}.csv", format={"type": "csv", "batch_rows": 2}), delta=None
+    )
+    for rows, names in ((5, ["b1.csv", "b2.csv", "b3.csv"]), (3, ["b1.csv", "b2.csv"]), (1, ["b1.csv"])):
+        station.fill(rows)
+        station.run()
+        assert list(station.delivered()) == names

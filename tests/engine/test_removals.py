@@ -178,3 +178,43 @@ def test_a_table_is_kept_in_step_by_upserts_and_deletes(station):
         station.sql("delete from members where ID = '1'; update members set Name = 'E' where ID = '2'")
         assert station.run()["status"] == "succeeded"
         assert copy.execute("select * from people order by id").fetchall() == [("2", "E"), ("3", "Member 3")]
+
+
+FIELDS = {"email": "lower(Name)", "list": "'members'"}
+
+
+def test_a_removal_of_its_own_carries_the_key_even_if_no_field_does(station, crm, synced):
+    synced(2, to_crm(fields=FIELDS, removals={"path": "/gone"}))
+    station.fill(1)
+    station.run()
+    assert crm.requests[0].json == [{"ID": "2", "list": "members"}]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"fields": FIELDS | {"op": "_change"}, "removals": {}},
+        {"fields": FIELDS, "removals": {"fields": {"email": "email"}}},
+        {"fields": FIELDS, "removals": {"fields": {"status": "'gone'"}}},
+        {"fields": FIELDS, "keys": ["email"], "removals": DELETE},
+    ],
+)
+def test_removals_that_could_not_name_their_record_fail_the_first_run(station, crm, options):
+    station.fill(2)
+    station.define(to_crm(**options))
+    assert ('keys = ["email"]' in station.run()["error"], crm.requests) == (True, [])
+
+
+def test_a_delete_is_not_held_to_the_reply_rule_of_the_rows(station, crm, synced):
+    crm.respond = lambda request: (200, "" if request.method == "DELETE" else {"success": True})
+    synced(2, to_crm(reply={"ok": "success"}, removals=DELETE))
+    station.fill(1)
+    assert counts(station.run()) == ("succeeded", 1, 0)
+
+
+def test_a_file_of_removals_keeps_a_layout_that_names_columns(station, synced):
+    layout = {"type": "csv", "trailer_record": "T{{ file.rows }},{{ file.sum.Amount }}"}
+    synced([{"ID": n, "Amount": 5} for n in (1, 2)], to_folder(format=layout, removals={"path": "gone.csv"}))
+    station.sql("delete from members where ID = 2")
+    station.run()
+    assert station.delivered()["gone.csv"].splitlines() == [b"ID,Amount", b"2,", b"T1,0"]

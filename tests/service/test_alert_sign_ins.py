@@ -109,3 +109,12 @@ def test_jobs_that_are_due_together_do_not_lock_the_account_and_all_catch_up(
     crm.respond = lambda request: 200
     assert station.cli("test", "crm").status == 0
     wait_until(lambda: count("succeeded") == 6, seconds=60)
+
+
+def test_a_run_that_signs_in_ends_the_pause_and_the_next_refusal_is_told_at_once(refused, crm, station):
+    refused.subjects()
+    for answer, pause in ((200, set()), (401, {"crm"}), (403, {"crm"}), (404, {"crm"})):
+        crm.respond = lambda request, answer=answer: answer
+        station.cli("hashes", "members", "reset", "--yes")
+        refused.execute()
+        assert (len(refused.subjects()), paused(refused)) == (1, pause)

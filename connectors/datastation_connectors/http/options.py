@@ -204,6 +204,11 @@ class HttpStep(StepOptions):
     def has_body(self) -> bool:
         return self.method.upper() not in ("GET", "HEAD")
 
+    def for_removals(self, inherited: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+        """A DELETE is not answered like the call that sends rows, so that call's reply rules do not fit it."""
+        deletes = str(own.get("method")).upper() == "DELETE"
+        return inherited | ({"reply": None} if deletes else {}) | own
+
     def declared_content_type(self) -> str | None:
         in_headers = (value for name, value in self.headers.items() if name.lower() == "content-type")
         return self.content_type or next(in_headers, None)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any
 
 from sqlalchemy import Row, select
@@ -58,7 +59,10 @@ class _Memory:
         state = desk.state(job)
         self._troubles: dict[str, dict[str, Any]] = state.troubles
         self._reported = set(state.reported)
-        self._kind = f"{run.facts.get('cause')} {run.facts.get('step') or ''}"
+        answer = (
+            re.search(r" answered (\d{3})", run.error or "") if run.facts.get("cause") == "Failure" else None
+        )
+        self._kind = f"{run.facts.get('cause')} {run.facts.get('step') or ''} {answer[1] if answer else ''}"
         rows = desk.db.execute(select(rejections).where(rejections.c.run_id == run.id).order_by("id"))
         self.rejected = {_digest(row): row for row in rows}
         self.unreported = {key: row for key, row in self.rejected.items() if key not in self._reported}

@@ -33,14 +33,14 @@ def note_refusal(desk: Desk, job: AlertedJob, run: Row[Any]) -> bool:
 
 
 def _end_trials(desk: Desk, job: AlertedJob, run: Row[Any]) -> None:
-    """Of the connections that the run has surely signed in to."""
+    """Of the connections that the run has surely signed in to. That ends a pause too."""
     if run.status not in ("succeeded", "partial"):
         return
     sent = {step["name"] for step in run.steps if step.get("requests")}
     steps = [step for step in job.document.get("steps", ()) if step["name"] in sent]
     used = connections.c.name.in_(connection_names_in(job.document | {"steps": steps}))
     proven = sign_ins.c.on_trial & sign_ins.c.connection_id.in_(select(connections.c.id).where(used))
-    desk.db.execute(sign_ins.update().where(proven).values(on_trial=False))
+    desk.db.execute(sign_ins.update().where(proven).values(on_trial=False, paused_until=0))
 
 
 def _tell_everyone(desk: Desk, job: AlertedJob, run: Row[Any], connection: str, until: float) -> None:
