@@ -66,6 +66,10 @@ class Secret:
             case str():
                 return cls(given)
             case {"env": str(name), **rest} if name and not rest:
+                if re.fullmatch(r"DATASTATION_\w*SECRET_KEY", name, re.IGNORECASE):
+                    raise ValueError(
+                        "the installation's own key is never sent anywhere; name another variable"
+                    )
                 return cls(env=name)
             case _ if given == STORED:
                 return cls()

@@ -54,6 +54,7 @@ def test_the_example_applies_and_its_export_is_taken_back(station, tmp_path):
         (FOLDER + "[connections.x]\ntype = 'stfp'", "Did you mean 'sftp'?"),
         (FOLDER + "[connections.x]\ntype = 'http'", "connections.x.url: this is required"),
         (FOLDER + '[connections.x]\npath = "C:\\Users"', "single quotes"),
+        (FOLDER + "[connections.x]\ntype = 'sql'\nurl = { env = 'DATASTATION_SECRET_KEY' }", "own key"),
         ("", "defines no connection"),
     ],
 )

@@ -74,24 +74,15 @@ def _rebuild(db: Connection, file: archive.Reader) -> None:
         copying.raise_counter(
             db, table, max(each.get(table.name, 0) for each in (used, file.manifest.counters))
         )
-    _migrate(db, "head")
+    migrations.upgrade(db, "head")
 
 
 def _make_tables(db: Connection, revision: str) -> list[Table]:
     others = set(inspect(db).get_table_names())
-    _migrate(db, revision)
+    migrations.upgrade(db, revision)
     made = MetaData()
     made.reflect(db, only=lambda name, _: name not in others)
     return made.sorted_tables
-
-
-def _migrate(db: Connection, revision: str) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": db})
-    config.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))
-    command.upgrade(config, revision)
 
 
 def _bring_to_rest(store: Store, db: Connection) -> None:

@@ -27,7 +27,7 @@ def bring_up_to_date(engine: Engine) -> None:
     with engine.connect() as db:
         db.detach()  # its settings must not return to the pool
         _lock(db)
-        _upgrade(db)
+        upgrade(db)
         db.commit()
 
 
@@ -53,10 +53,10 @@ def _lock(db: Connection) -> None:
     db.exec_driver_sql("BEGIN IMMEDIATE")
 
 
-def _upgrade(db: Connection) -> None:
+def upgrade(db: Connection, revision: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, revision)
