@@ -65,7 +65,12 @@ class ListedJob:
     def schedule(self) -> str:
         words = "; ".join(map(_in_words, self.crontabs))
         zone = self.document.get("timezone") or self.installation_zone
-        return f"{words} ({zone})" if words and zone != self.installation_zone else words or "On demand"
+        triggers = [f"{words} ({zone})" if words and zone != self.installation_zone else words]
+        if after := self.document.get("after"):
+            triggers.append(f"After {', '.join(after)}")
+        if watch := self.document.get("watch"):
+            triggers.append(f"When a file arrives in {watch['connection']}")
+        return "; ".join(filter(None, triggers)) or "On demand"
 
     @cached_property
     def next_run(self) -> float | None:

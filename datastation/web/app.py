@@ -92,7 +92,8 @@ def _equip_templates(app: Flask) -> None:
         zone=zone,
         zip=zip,
     )
-    filters = (display.local, display.moment, display.exact, display.duration, display.number, counted)
+    times = (display.local, display.moment, display.exact, display.duration)
+    filters = (*times, display.number, counted, display.written, display.action_words)
     app.jinja_env.filters.update({each.__name__: each for each in filters})
 
 

@@ -1,10 +1,13 @@
 """Times and numbers as the pages write them."""
 
+import json
 import time
 from datetime import date, datetime, timedelta
+from typing import Any
 
 from flask import request
 
+from datastation.definitions.actions import ACTIONS
 from datastation.web.current import zone
 
 Instant = float | datetime
@@ -31,6 +34,8 @@ def exact(instant: Instant) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.05:
+        return "< 0.1 s"
     if seconds < 59.95:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -39,6 +44,18 @@ def duration(seconds: float) -> str:
 
 def number(count: int) -> str:
     return f"{count:,}"
+
+
+def written(value: object) -> str:
+    """An input or an output."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def action_words(action: dict[str, Any]) -> str:
+    """Such as "Run a job: dues"."""
+    title = ACTIONS[action["type"]].title
+    subject = action.get("job") or action.get("name") or action.get("duration")
+    return f"{title}: {subject}" if subject else title
 
 
 def day_start(parameter: str, days_later: int = 0) -> float | None:

@@ -10,6 +10,9 @@ import pytest
 from tests.support.system import require_program
 
 WIDTHS = (1280, 390)
+# Chromium would otherwise emulate a graphics card, and build an address bar and spare processes for each test.
+_UNUSED = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,RenderDocument,PaintHolding"
+_FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
 
 
 class Browser:
@@ -83,7 +86,7 @@ def chromium():
 
     program = require_program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=_FRUGAL)
 
 
 @pytest.fixture

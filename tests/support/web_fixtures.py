@@ -4,8 +4,25 @@ import html
 import re
 
 import pytest
+from jinja2 import BytecodeCache
 
 PASSWORD = "correct horse battery"
+
+
+class CompiledTemplates(BytecodeCache):
+    """Shared by the apps of all tests, so that each template is compiled once."""
+
+    def __init__(self):
+        self._code = {}
+
+    def load_bytecode(self, bucket):
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket):
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+COMPILED = CompiledTemplates()
 
 
 def text_of(response):
@@ -49,6 +66,7 @@ class Web:
         self.trouble = None
         self.app = create_app(store, lambda: self.trouble)
         self.app.testing = True
+        self.app.jinja_env.bytecode_cache = COMPILED
         self.app.test_client_class = Client
         self._clients = {}
 

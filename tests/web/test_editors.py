@@ -245,6 +245,21 @@ def test_the_preview_is_the_file_that_a_run_then_writes(web, members):
     assert members.delivered() == {"m.csv": b"ID,Name\r\n1,<B>ANN</B>\r\n"}
 
 
+def test_the_preview_shows_a_removal_as_a_run_then_sends_it(web, members, crm):
+    removals = {"method": "DELETE", "path": "/gone/{{ row.ID }}", "format": {"type": "json", "per_row": True}}
+    members.fill([{"ID": "7", "Name": "Ann"}])
+    members.define(to_crm(removals=removals))
+    page = FormPage(web.admin, STEP).press("start")
+    assert f"When a row leaves the source DELETE {crm.url}/gone/7" in page.text
+    assert not crm.requests
+    assert "'Name'" in page.press("redraw", {"removals.path": "/gone/{{ row.Name }}"}).text
+
+
+def test_a_fault_names_options_as_the_form_does(web, members):
+    page = FormPage(web.admin, STEP).save({"path": "/contacts/{{ row.ID }}"})
+    assert "set “One request a row” in the format" in page.text
+
+
 def test_a_workbook_is_previewed_as_a_download(web, members):
     page = (
         FormPage(web.admin, NEW_STEP)

@@ -226,3 +226,17 @@ def test_a_job_without_delta_and_addresses_that_do_not_fit_get_a_sentence(statio
     }
     for url, status in statuses.items():
         assert web.operator.get(f"/jobs/1/{url}").status_code == status
+
+
+def test_the_id_check_says_what_kept_the_step_from_its_work(station, crm, web):
+    station.fill(1)
+    station.define(to_crm(), to_folder())
+    url = "/jobs/1/hashes?key=1"
+    assert "The job has not run yet" in web.operator.read(url)
+    crm.respond = lambda request: 401
+    station.run()
+    assert "This step failed in run 1 , the job's last. POST" in web.operator.read(url)
+    assert "This step did not run in run 1 , the job's last. crm: POST" in web.operator.read(url)
+    crm.respond = lambda request: 200
+    station.run()
+    assert "the job's last" not in web.operator.read(url)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from datastation.contracts.validation import Place
 from datastation.web.forms.declared import Declared, Hints
 from datastation.web.forms.posted import Posted
+from datastation.web.forms.words import with_titles
 
 UNSET: Any = object()  # the option is not in the document
 
@@ -76,7 +77,7 @@ class Field(ABC):
 
     def complain(self, place: Place, text: str) -> None:
         """Puts a problem at the field nearest to its place."""
-        sentence = text[:1].upper() + text[1:]
+        sentence = with_titles(text[:1].upper() + text[1:])
         if sentence not in self.errors:
             self.errors.append(sentence)
 

@@ -1,4 +1,14 @@
-"""Labels for the choices whose values do not speak for themselves."""
+"""Labels for the choices and options whose names in TOML do not speak for themselves."""
+
+import re
+
+from datastation.definitions.jobs import Job
+from datastation.definitions.steps import FileStep
+from datastation.formats.base import Format
+from datastation.web.forms.declared import options_of
+
+_TITLES = {key: each.title for model in (Job, FileStep, Format) for key, each in options_of(model).items()}
+_KEY = re.compile(r"(?<= )[a-z]+(?:_[a-z]+)+(?=[ .,;]|$)")  # a user's own names come in quotes
 
 _BY_OPTION = {
     "when": {
@@ -27,3 +37,8 @@ _ANYWHERE = {"csv": "CSV", "json": "JSON", "jsonl": "JSON Lines", "xml": "XML", 
 def label_of(key: str, value: object) -> str:
     text = str(value)
     return _BY_OPTION.get(key, {}).get(text) or _ANYWHERE.get(text) or text.replace("_", " ").capitalize()
+
+
+def with_titles(message: str) -> str:
+    """Names options as the forms do: per_row becomes “One request a row”."""
+    return _KEY.sub(lambda key: f"“{_TITLES[key[0]]}”" if key[0] in _TITLES else key[0], message)

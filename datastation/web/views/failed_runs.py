@@ -1,29 +1,89 @@
-"""Failed runs across jobs."""
+"""Failed runs across jobs, to retry or give up."""
 
-from flask import request
-from sqlalchemy import func, select
+import time
+from typing import Any
 
-from datastation.operations.attention import BAD, meant_to_deliver, needs_attention
+from flask import flash, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import Row, func, select
+
+from datastation.engine.results import counted
+from datastation.operations import retries
+from datastation.operations.attention import BAD, meant_to_deliver
 from datastation.operations.history import runs_with_job
+from datastation.operations.scheduling import service_is_running
+from datastation.store.queue import ACTIVE
 from datastation.store.tables import jobs, runs
-from datastation.web import scope
-from datastation.web.access import route
+from datastation.web import mending, scope
+from datastation.web.access import GET_AND_POST, route, who
 from datastation.web.current import store
 from datastation.web.paging import paged
-from datastation.web.view import Menu, View
+from datastation.web.view import Menu, View, go_back
 
 
 class FailedRuns(View):
     entry = Menu("Failed Runs", "alert", 20)
 
     def count(self) -> int:
-        counting = select(func.count()).join_from(runs, jobs).where(needs_attention(), scope.visible_jobs())
+        counting = select(func.count()).join_from(runs, jobs)
         with store.read() as db:
-            return db.execute(counting).scalar_one()
+            return db.execute(counting.where(mending.unattended(), scope.visible_jobs())).scalar_one()
 
     @route("/failed-runs", "viewer")
     def index(self) -> str:
         status = request.args.get("status") if request.args.get("status") in BAD else None
-        wanted = (runs.c.status == status) & meant_to_deliver() if status else needs_attention()
+        wanted = (runs.c.status == status) & meant_to_deliver() if status else mending.unattended()
         shown, page = paged(runs_with_job().where(wanted, scope.visible_jobs()))
-        return self.render("runs/failed.html", runs=shown, page=page, status=status)
+        later = mending.retries_of(shown)
+        return self.render(
+            "runs/failed.html",
+            runs=shown,
+            page=page,
+            status=status,
+            retries=later,
+            can_retry=mending.can_retry,
+            busy=any(run.status in ACTIVE for run in later.values()),
+            now=time.time(),
+        )
+
+    @route("/failed-runs/retry", "operator", GET_AND_POST)
+    def retry(self) -> ResponseReturnValue:
+        picked = _picked()
+        later, parents = mending.retries_of(picked), mending.left_to_parents(picked)
+        open_ones = [run for run in picked if mending.can_retry(run, later.get(run.retried_by))]
+        if request.method != "POST":
+            with store.read() as db:
+                served = service_is_running(store, db)
+            return self.render(
+                "runs/mend.html", retrying=True, runs=open_ones, parents=parents, served=served
+            )
+        queued = [each for run in open_ones if run.id not in parents and (each := _retry(run))]
+        if not queued:
+            flash("Nothing was retried. These runs have been retried or cancelled already.", "info")
+        else:
+            flash(f"Queued the retry of {counted(len(queued), 'run')}.", "success")
+        return go_back(url_for("runs.show", run_id=queued[0]) if len(queued) == 1 else url_for(".index"))
+
+    @route("/failed-runs/cancel", "operator", GET_AND_POST)
+    def cancel(self) -> ResponseReturnValue:
+        picked = _picked()
+        if request.method != "POST":
+            return self.render("runs/mend.html", retrying=False, runs=picked, parents={})
+        cancelled = sum(retries.cancel(store, run.id, who()) for run in picked)
+        flash(f"Cancelled {counted(cancelled, 'run')}.", "success" if cancelled else "info")
+        return go_back(url_for(".index"))
+
+
+def _picked() -> list[Row[Any]]:
+    """The question names each run, so that its answer covers none that has failed since."""
+    if request.method != "POST" and "all" in request.args:
+        return mending.bad_runs(mending.unattended())
+    ids = (request.form if request.method == "POST" else request.args).getlist("run", type=int)
+    return mending.bad_runs(runs.c.id.in_([each for each in ids if 0 < each < 1 << 62]))
+
+
+def _retry(run: Row[Any]) -> int | None:
+    try:
+        return retries.retry(store, run.id, who())
+    except retries.CannotRetry:  # someone else came first
+        return None

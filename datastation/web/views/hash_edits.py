@@ -13,11 +13,13 @@ from datastation.operations.attention import Waiting, waiting_in
 from datastation.operations.hashes import Key, StepHashes
 from datastation.operations.key_lists import parse_keys
 from datastation.operations.tracing import same_columns
+from datastation.store.other_runs import last_run
 from datastation.store.queue import RunRequest
 from datastation.web import scope
 from datastation.web.access import GET_AND_POST, route
 from datastation.web.current import store
 from datastation.web.hash_forms import chosen_steps, edit_and_tell, picked_keys
+from datastation.web.mending import may_be_released
 from datastation.web.queueing import outlook, queue_once
 from datastation.web.view import View, go_back
 
@@ -64,8 +66,9 @@ class HashEdits(View):
     def release(self, job_id: int) -> ResponseReturnValue:
         job = scope.job(job_id)
         held = [each for each in waiting_in(store, job) if each.is_held]
-        seen, problem = _state_of(held), None
-        if request.method == "POST" and held:
+        stopped = _stopped_by_row_count(job)
+        seen, problem = _state_of(held) + (str(stopped.id) if stopped else ""), None
+        if request.method == "POST" and (held or stopped):
             if request.form.get("seen") == seen:
                 return _watch(queue_once(job, RunRequest(release=True)))
             problem = "What is held has changed since you opened this. Check it again."
@@ -78,6 +81,7 @@ class HashEdits(View):
             "hashes/release.html",
             job=job,
             held=held,
+            stopped=stopped,
             keys=keys,
             seen=seen,
             outlook=outlook(job),
@@ -109,6 +113,12 @@ def _back(job: Row[Any]) -> ResponseReturnValue:
 
 def _watch(run_id: int) -> ResponseReturnValue:
     return redirect(url_for("runs.show", run_id=run_id), 303)
+
+
+def _stopped_by_row_count(job: Row[Any]) -> Row[Any] | None:
+    with store.read() as db:
+        last = last_run(db, job.id)
+    return last if last and may_be_released(last, job) else None
 
 
 def _state_of(held: list[Waiting]) -> str:

@@ -15,11 +15,13 @@ from datastation.operations.attention import waiting_in
 from datastation.operations.hashes import StepHashes
 from datastation.operations.rejections import standing_rejections
 from datastation.operations.tracing import Finding, compare_with_source, same_columns, standing
+from datastation.store.other_runs import last_run
 from datastation.web import scope
 from datastation.web.access import route
 from datastation.web.background import Errands
 from datastation.web.current import store
 from datastation.web.hash_forms import chosen_steps
+from datastation.web.hindrances import hindrances
 from datastation.web.view import View
 
 
@@ -55,6 +57,8 @@ class Hashes(View):
                 known_as = key or (finding.key if finding else None)
                 known = standing(store, step, known_as, rejecting) if known_as else None
                 answers.append({"step": step, "key": known_as, "standing": known, "finding": finding})
+        with store.read() as db:
+            last = last_run(db, job_id)
         return self.render(
             "hashes/show.html",
             job=job,
@@ -62,6 +66,8 @@ class Hashes(View):
             keys=_keys(job, steps),
             question=question,
             answers=answers,
+            last=last,
+            hindrances=hindrances(job),
             comparison=comparison,
             waiting=waiting_in(store, job),
             rejecting=rejecting,

@@ -38,6 +38,7 @@ function poll(element) {
   const inUse = () =>
     document.hidden ||
     element.querySelector(":popover-open, :is(input, select, textarea):focus, :focus-visible") ||
+    [...element.querySelectorAll('[type="checkbox"]')].some((box) => box.checked !== box.defaultChecked) ||
     (!getSelection().isCollapsed && element.contains(getSelection().anchorNode));
   setTimeout(async () => {
     if (!element.isConnected) return;
@@ -59,13 +60,11 @@ document.addEventListener("swapped", (event) => start(event.target));
 start(document.body);
 document.querySelector('[aria-invalid="true"]')?.focus();
 
-// A link marked data-dialog shows its page's confirmation without leaving this one.
-on("click", "a[data-dialog]", async (link, event) => {
-  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
+// A link or a form marked data-dialog shows its page's confirmation without leaving this one.
+async function ask(url) {
   try {
-    const content = (await load(link.href)).querySelector("[data-dialog-content]");
-    if (!content) return location.assign(link.href);
+    const content = (await load(url)).querySelector("[data-dialog-content]");
+    if (!content) return location.assign(url);
     const dialog = document.getElementById("dialog");
     content.querySelector("h1").id = "dialog-title";
     dialog.replaceChildren(content);
@@ -74,6 +73,17 @@ on("click", "a[data-dialog]", async (link, event) => {
   } catch (error) {
     toast(error.message);
   }
+}
+
+on("click", "a[data-dialog]", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  ask(link.href);
+});
+
+on("submit", "form[data-dialog]", (form, event) => {
+  event.preventDefault();
+  ask(`${event.submitter?.getAttribute("formaction") ?? form.action}?${new URLSearchParams(new FormData(form))}`);
 });
 
 on("click", "dialog [data-close]", (button, event) => {

@@ -1,0 +1,49 @@
+"""What a run's page tells besides its steps: the runs that it is tied to, and its profiles."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Row
+
+from datastation.engine.actions.other_jobs import TRIGGER as BY_JOB
+from datastation.engine.actions.profile import PAYLOAD as PROFILE
+from datastation.operations.history import get_payload
+from datastation.store.tables import runs
+from datastation.web.current import store
+from datastation.web.mending import can_retry, first_try, parent_of, runs_where
+
+
+def relatives(run: Row[Any]) -> dict[str, Any]:
+    parent, earlier = parent_of(first_try(run)), run.request.get("retry_of")
+    named = [parent, earlier, run.retried_by, *(step.get("other_run") for step in run.steps)]
+    known = {each.id: each for each in runs_where(runs.c.id.in_(named))}
+    return {
+        "known": known,
+        "parent": known.get(parent),
+        "earlier": known.get(earlier),
+        "retry": known.get(run.retried_by),
+        "can_retry": can_retry(run, known.get(run.retried_by)),
+        "children": _children(run),
+    }
+
+
+def _children(run: Row[Any]) -> list[Row[Any]]:
+    if not run.started or not any(step.get("other_run") for step in run.steps):
+        return []
+    meanwhile = runs.c.due.between(run.started - 1, (run.ended or float("inf")) + 1)
+    return runs_where(meanwhile, runs.c.trigger == BY_JOB, runs.c.started_by.endswith(f", run {run.id}"))[
+        ::-1
+    ]
+
+
+def profiles(run: Row[Any], payloads: Iterable[Row[Any]]) -> dict[str, Any]:
+    """By step. A delivered file may have the same name, but its step has no such outputs."""
+    steps = {
+        step["name"] for step in run.steps if not step["requests"] and "columns" in step.get("outputs", {})
+    }
+    return {
+        each.step: json.loads(get_payload(store, run.id, each.id)[1])
+        for each in payloads
+        if each.name == PROFILE and each.step in steps
+    }
