@@ -147,12 +147,12 @@ def _note_what_waits(feed: DeltaFeed) -> None:
     if comparison.held:
         result.shortfalls.append(
             f"Holding {counted(comparison.held, 'removal')}, as the source may be incomplete. "
-            "If they are right, release them: run the job with --allow-removals."
+            "If they are right, press Release on the job's page (command line: --allow-removals)."
         )
     if comparison.waiting:
         result.shortfalls.append(
-            f"{counted(comparison.waiting, 'row')} may or may not have arrived. Ask the partner, then say "
-            f"which: datastation hashes {feed.run.saved.name} arrived, or resend."
+            f"{counted(comparison.waiting, 'row')} may or may not have arrived. Ask the partner, then press "
+            f"Decide on the job's page (command line: hashes {feed.run.saved.name} arrived, or resend)."
         )
     if comparison.missed:
         feed.run.journal.log(feed.step.name).info(

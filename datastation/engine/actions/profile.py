@@ -50,7 +50,7 @@ def _count_problems(action: Profile, rows: int, before: int | None) -> Iterator[
     if action.max_change is not None and before and abs(rows - before) * 100 > action.max_change * before:
         yield (
             f"{has} where it had {before:,}, a change of more than {action.max_change:g}%. "
-            "If that is right, release it: run the job with --allow-removals."
+            "If that is right, press Release on the run's page (command line: --allow-removals)."
         )
 
 
