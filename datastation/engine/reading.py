@@ -15,9 +15,11 @@ from datastation.contracts.retry import with_retries
 from datastation.definitions.alerts import SOURCE_COPY
 from datastation.definitions.steps import BaseStep
 from datastation.engine import dropped
+from datastation.engine.cells import require_cells_within_limit
 from datastation.engine.delta_feed import DeltaFeed
 from datastation.engine.feeds import Feed, FullFeed
 from datastation.engine.file_names import file_path
+from datastation.engine.frames import require_no_lost_frame
 from datastation.engine.kept_rows import KeptRows
 from datastation.engine.results import counted
 from datastation.engine.run import Run
@@ -48,6 +50,11 @@ class SourceRead:
 def open_source(run: Run, request: ReadRequest) -> Iterator[Reading]:
     source = run.job.source
     assert source
+    if run.frame:
+        yield run.frame.reading()
+        return
+    if run.claim and run.request.steps is not None:
+        require_no_lost_frame(run.store, run.id)
     with run.connect(source.connection) as connector:
         if isinstance(connector, Source):
             with connector.read(source, request) as reading:
@@ -78,7 +85,9 @@ def read_source(run: Run, steps: Sequence[BaseStep]) -> SourceRead:
     assert run.job.source
     log, read = run.journal.log(), SourceRead()
     parameters = {}
-    if since := run.job.source.since:
+    if (since := run.job.source.since) and run.frame:
+        ChangedSince(run, since)  # the frame changes hashes, so the next read must be a full one
+    elif since:
         read.since = ChangedSince(run, since)
         parameters[since.parameter] = read.since.start
         log.info(
@@ -128,7 +137,7 @@ class _Intake:
         for step in filter(run.job.sends_rows, steps):
             with self._failing_only(step.name):
                 read.feeds[step.name] = (DeltaFeed if run.job.hashes(step) else FullFeed)(
-                    run, step, columns, self._kept
+                    run, run.frame.as_taken_by(step) if run.frame else step, columns, self._kept
                 )
 
     @contextmanager
@@ -142,6 +151,7 @@ class _Intake:
         if batch.is_empty():
             return
         batch = as_text(batch, self._columns).with_row_index(ROW, first_row)
+        require_cells_within_limit(batch, first_row)
         feeds = [feed for feed in self._read.feeds.values() if isinstance(feed, Feed)]
         wanted = [batch[ROW]] if self._keep_all else []
         if self._read.since:

@@ -14,6 +14,7 @@ from datastation.contracts.templates import RunNumber
 from datastation.definitions.jobs import Job
 from datastation.definitions.steps import BaseStep, Step
 from datastation.engine.context import StoreContext
+from datastation.engine.frames import Frame
 from datastation.engine.journal import Journal
 from datastation.engine.results import Fault, StepResult
 from datastation.engine.stopping import StopSignal
@@ -39,6 +40,7 @@ class Run:
     due: float = field(default_factory=time.time)
     started: float = field(default_factory=time.time)
     row_limit: int | None = None  # of a preview
+    frame: Frame | None = None  # read in place of the source
     rows_read: int = 0
     source_tried: bool = False
     past: list[BaseStep] = field(default_factory=list)  # the steps whose turn is over
@@ -46,6 +48,7 @@ class Run:
     ignored: list[Fault] = field(default_factory=list)
     turns: dict[str, dict[str, Any]] = field(default_factory=dict)  # by step: where its repeating stands
     children: dict[int, str] = field(default_factory=dict)  # runs that it queued, with their jobs
+    left_off: dict[str, int] = field(default_factory=dict)  # by step: the run that the last try waited for
     outputs: dict[str, Any] = field(default_factory=dict)
     parting_words: str | None = None  # of the step that ended it as succeeded
     forgiven: int = 0  # how many faults came before that step

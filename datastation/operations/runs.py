@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
+from datastation.engine.frames import DATA_FRAME, Frame
 from datastation.engine.journal import Listener
 from datastation.operations import audit
 from datastation.operations.history import get_run
@@ -22,14 +23,20 @@ _TRIGGERS = {"send": "manual", "dry": "dry run", "seed": "seed"}
 
 
 def queue_run(
-    store: Store, job: str, by: str, request: RunRequest | None = None, owner: str | None = None
+    store: Store,
+    job: str,
+    by: str,
+    request: RunRequest | None = None,
+    owner: str | None = None,
+    trigger: str | None = None,
 ) -> int:
     """Without an `owner`, the service runs it, after any run of the job that is under way."""
     request = request or RunRequest()
+    trigger = trigger or _TRIGGERS[request.mode]
     with store.write() as db:
         row = job_named(db, job)
         request = replace(request, inputs=checked_inputs(row, request.inputs))
-        run_id = enqueue(store, db, row.id, request, trigger=_TRIGGERS[request.mode], by=by, owner=owner)
+        run_id = enqueue(store, db, row.id, request, trigger=trigger, by=by, owner=owner)
         action = (
             "released" if request.release else {"send": "ran", "dry": "tried", "seed": "seeded"}[request.mode]
         )
@@ -49,12 +56,21 @@ def run_now(
     return run_queued(store, queue_run(store, job, by, request, this_process()), by, listener, on_stuck)
 
 
+def send_frame(
+    store: Store, job: str, by: str, request: RunRequest, frame: Frame, listener: Listener
+) -> Row[Any]:
+    """As `run_now`, with the frame in place of the job's source."""
+    run_id = queue_run(store, job, by, request, this_process(), DATA_FRAME)
+    return run_queued(store, run_id, by, listener, frame=frame)
+
+
 def run_queued(
     store: Store,
     run_id: int,
     by: str,
     listener: Listener | None = None,
     on_stuck: Callable[[int], None] | None = None,
+    frame: Frame | None = None,
 ) -> Row[Any]:
     """The run was queued with this process as its owner."""
     from datastation.engine.execute import execute
@@ -67,7 +83,7 @@ def run_queued(
             while claim is None:
                 time.sleep(_POLL_SECONDS)
                 claim = claim_run(store, run_id)
-            execute(claim, run_id, listener, (lambda: on_stuck(run_id)) if on_stuck else None)
+            execute(claim, run_id, listener, (lambda: on_stuck(run_id)) if on_stuck else None, frame)
     except KeyboardInterrupt:
         cancel(store, run_id, by)
     return get_run(store, run_id)

@@ -1,0 +1,1 @@
+"""DataStation from a Python program. `datastation` exports what is public."""
