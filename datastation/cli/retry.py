@@ -15,15 +15,17 @@ from datastation.store.processes import this_process
 
 def retry(args: Namespace) -> int:
     with open_store() as store:
-        for run_id in args.runs:
-            get_run(store, run_id)
+        before = {run_id: get_run(store, run_id).retried_by for run_id in args.runs}
         with store.read() as db:
             served = service_is_running(store, db)
-        statuses = {_retry(store, run_id, served) for run_id in dict.fromkeys(args.runs)}
+        statuses = {_retry(store, run_id, known, served) for run_id, known in before.items()}
     return min(statuses - {0}, default=0)
 
 
-def _retry(store: Store, run_id: int, served: bool) -> int:
+def _retry(store: Store, run_id: int, known_retry: int | None, served: bool) -> int:
+    if (meanwhile := get_run(store, run_id).retried_by) != known_retry:  # by the retry of its parent
+        tell(f"Run {run_id} was retried meanwhile, by run {meanwhile}.")
+        return 0
     try:
         retry_id = retries.retry(store, run_id, who(), None if served else this_process())
     except retries.CannotRetry as refusal:

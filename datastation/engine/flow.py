@@ -11,11 +11,11 @@ from datastation.contracts.errors import DataStationError, Failure
 from datastation.contracts.templates import evaluate
 from datastation.definitions.steps import BaseStep, Step
 from datastation.engine import dropped
-from datastation.engine.conditions import last_deliveries, is_asked_for, reason_to_skip
+from datastation.engine.conditions import is_asked_for, last_deliveries, reason_to_skip
 from datastation.engine.reading import SourceRead, read_source
 from datastation.engine.repeating import repeat
 from datastation.engine.results import Fault, counted, fit_to_keep
-from datastation.engine.resuming import resume
+from datastation.engine.resuming import resume, save_steps
 from datastation.engine.run import Run
 from datastation.engine.step import send_fixed, send_rows
 from datastation.engine.stopping import Cancelled
@@ -49,6 +49,7 @@ def carry_out(run: Run) -> None:
             result.status = "skipped" if result.status == "queued" else result.status
             result.ended = result.ended or time.time()
         run.past += stage
+        save_steps(run, stage)
     # A step that was skipped needs a full read to catch up.
     readers = [step for step in steps if job.sends_rows(step) or step.reads_source]
     caught_up = all(run.results[step.name].status == "succeeded" for step in readers)

@@ -1,10 +1,14 @@
 """What a retry takes over from the run that it retries, so as not to repeat it."""
 
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import select
 
+from datastation.definitions.steps import BaseStep
 from datastation.engine.run import Run
+from datastation.store.claims import ClaimLost
+from datastation.store.database import StoreError
 from datastation.store.tables import runs
 
 
@@ -20,9 +24,21 @@ def resume(run: Run) -> None:
             result.earlier = earlier["earlier"]
         elif earlier["status"] == "succeeded":
             result.earlier = earlier | {"run": before}
-        elif step.for_each and earlier.get("items_done"):
-            result.items_done = earlier["items_done"]
-            result.outputs = {"each": earlier["outputs"].get("each", [])}
+        elif not step.until:
+            result.other_run = earlier.get("other_run")
+            if step.for_each and earlier.get("items_done"):
+                result.items_done = earlier["items_done"]
+                result.outputs = {"each": earlier["outputs"].get("each", [])}
+        if result.other_run:
+            run.left_off[step.name] = result.other_run
+
+
+def save_steps(run: Run, stage: list[BaseStep]) -> None:
+    """At once, or a kill in the next step would have the retry repeat these. A ledger needs no such note."""
+    if run.claim and not all(run.job.hashes(step) or step.harmless for step in stage):
+        steps = [result.as_dict() for result in run.results.values()]
+        with suppress(StoreError, ClaimLost), run.claim.write() as db:  # the run's pulse sees to both
+            db.execute(runs.update().where(runs.c.id == run.id).values(steps=steps))
 
 
 def _nearest_record(run: Run) -> tuple[int | None, dict[str, dict[str, Any]]]:

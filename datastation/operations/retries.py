@@ -1,6 +1,5 @@
 """Retries a run that went badly, or gives it up."""
 
-from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
@@ -10,28 +9,12 @@ from datastation.operations import audit
 from datastation.operations.attention import BAD
 from datastation.operations.history import get_run
 from datastation.store.database import Store
-from datastation.store.queue import ACTIVE, RETRY, RunRequest, cancel_run, enqueue
+from datastation.store.queue import ACTIVE, cancel_run, queue_retry
 from datastation.store.tables import runs
 
 
 class CannotRetry(DefinitionError):
     pass
-
-
-def queue_retry(
-    store: Store,
-    db: Connection,
-    run: Row[Any],
-    by: str = "",
-    due: float | None = None,
-    owner: str | None = None,
-) -> int:
-    """A release is not handed on: it covers only what was held when a person gave it."""
-    before = RunRequest(**run.request)
-    request = replace(before, retry_of=run.id, attempt=before.attempt + 1, release=False)
-    retry_id = enqueue(store, db, run.job_id, request, trigger=RETRY, by=by, due=due, owner=owner)
-    db.execute(runs.update().where(runs.c.id == run.id).values(retried_by=retry_id))
-    return retry_id
 
 
 def retry(store: Store, run_id: int, by: str, owner: str | None = None) -> int:

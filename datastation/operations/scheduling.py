@@ -87,11 +87,24 @@ def patience(store: Store) -> float:
     return max(store.settings.lease.total_seconds(), _LEAST_PATIENCE_SECONDS)
 
 
-def note_service_alive(store: Store) -> None:
+def note_service_alive(store: Store, name: str = "") -> None:
     with store.write() as db:
         store.set_value(db, "service seen", database_time(store, db))
+        store.set_value(db, "services", _services(store, db) | {name: database_time(store, db)})
+
+
+def note_service_gone(store: Store, name: str) -> None:
+    with store.write() as db:
+        others = {other: seen for other, seen in _services(store, db).items() if other != name}
+        store.set_value(db, "services", others)
+
+
+def _services(store: Store, db: Connection) -> dict[str, float]:
+    """Those that have lately given a sign of life, and when."""
+    lately = database_time(store, db) - patience(store)
+    return {name: seen for name, seen in store.get_value(db, "services", {}).items() if seen > lately}
 
 
 def service_is_running(store: Store, db: Connection) -> bool:
-    """Whether any service has lately given a sign of life. Without one, queued runs wait."""
-    return database_time(store, db) - float(store.get_value(db, "service seen", 0)) < patience(store)
+    """Whether any service has lately given a sign of life, and not left. Without one, queued runs wait."""
+    return bool(_services(store, db))

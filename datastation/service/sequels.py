@@ -13,11 +13,18 @@ from sqlalchemy import Connection, Row, func, select
 
 from datastation.contracts.options import Duration, duration_text
 from datastation.definitions.jobs import Job
-from datastation.operations.retries import queue_retry
 from datastation.operations.scheduling import is_paused, service_is_running
 from datastation.store.database import Store
 from datastation.store.other_runs import counts_as_success
-from datastation.store.queue import AFTER, RETRY, RunRequest, enqueue, log_on_run, queued_ordinary_run
+from datastation.store.queue import (
+    AFTER,
+    RETRY,
+    RunRequest,
+    enqueue,
+    log_on_run,
+    queue_retry,
+    queued_ordinary_run,
+)
 from datastation.store.tables import jobs, runs
 from datastation.store.trigger_tables import DELIVERED, GONE, LEFT, dropped_files, successes
 

@@ -5,10 +5,11 @@ import threading
 import time
 from functools import partial
 from typing import Self
+from uuid import uuid4
 
 from datastation.contracts.errors import DataStationError
 from datastation.engine.outages import hand_in_kept_lines
-from datastation.operations.scheduling import note_service_alive, patience
+from datastation.operations.scheduling import note_service_alive, note_service_gone, patience
 from datastation.service import alerts, holds, housekeeping, needs, scheduler, sequels
 from datastation.service.launcher import ProcessLauncher
 from datastation.service.loop import Duty, Loop
@@ -26,6 +27,7 @@ class Service:
 
     def __init__(self, store: Store, launcher: Launcher | None = None) -> None:
         self._store = store
+        self._name = uuid4().hex
         self._draining = False
         gates: list[Gate] = [needs.admit, holds.admit]
         self._runner = (
@@ -44,7 +46,11 @@ class Service:
             Duty("Watching for files", self._watcher.look, every=0.5),
             Duty("Taking dropped files", self._watcher.queue_runs, every=1, on_wake=True),
             Duty("Starting runs", self._runner.start_queued, every=0.1, on_wake=True),
-            Duty("Giving a sign of life", partial(note_service_alive, store), every=patience(store) / 3),
+            Duty(
+                "Giving a sign of life",
+                partial(note_service_alive, store, self._name),
+                every=patience(store) / 3,
+            ),
         )
         # What may take long has a thread of its own, so that it holds up no run.
         self._tidying = Loop(
@@ -68,12 +74,13 @@ class Service:
         for loop in (self._starting, self._tidying):
             loop.stop(_PARTING_SECONDS)
         self._alerting.stop(_PARTING_SECONDS)
-        last = threading.Thread(target=self._send_last_alerts, daemon=True)  # a mail server may be silent
+        last = threading.Thread(target=self._take_leave, daemon=True)  # a mail server may be silent
         last.start()
         last.join(_PARTING_SECONDS)
 
-    def _send_last_alerts(self) -> None:
+    def _take_leave(self) -> None:
         try:
+            note_service_gone(self._store, self._name)
             faults = alerts.settle(self._store, time.time())
         except DataStationError as error:
             faults = [f"Alerts wait for the next start. {error}"]

@@ -1,9 +1,9 @@
 """A run's life in the database: queued, claimed, ended, pruned."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Row, Select, select
 
 from datastation.store.claims import Claim, take_claim
 from datastation.store.database import Store
@@ -57,6 +57,22 @@ def enqueue(
         .returning(runs.c.id)
     ).scalar_one()
     return run_id
+
+
+def queue_retry(
+    store: Store,
+    db: Connection,
+    run: Row[Any],
+    by: str = "",
+    due: float | None = None,
+    owner: str | None = None,
+) -> int:
+    """A release is not handed on: it covers only what was held when a person gave it."""
+    before = RunRequest(**run.request)
+    request = replace(before, retry_of=run.id, attempt=before.attempt + 1, release=False)
+    retry_id = enqueue(store, db, run.job_id, request, trigger=RETRY, by=by, due=due, owner=owner)
+    db.execute(runs.update().where(runs.c.id == run.id).values(retried_by=retry_id))
+    return retry_id
 
 
 def queued_ordinary_run(db: Connection, job_id: int) -> int | None:

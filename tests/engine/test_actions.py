@@ -192,3 +192,10 @@ def test_a_dry_run_checks_the_rows_and_takes_no_other_action(jobs, crm):
 def test_a_wrong_control_step_is_refused_at_saving(station, step, told):
     refused = station.try_define(step, source=None, delta=None)
     assert refused.status == 2 and told in refused.err
+
+
+def test_a_script_that_is_not_listed_is_named_at_saving(station):
+    station.configure(scripts={"archive": ["archive"]})
+    applied = station.define(act("script", name="archiv"))
+    assert "There is no script 'archiv'" in applied.err and "Did you mean 'archive'?" in applied.err
+    assert "no script" not in station.define(act("script", name="archive")).err

@@ -151,3 +151,14 @@ def test_a_retry_checks_the_fresh_rows_again(jobs, crm):
         first = jobs.run()
     jobs.station.fill(1)
     assert statuses(jobs.run(retry_of=first.id)) == ["failed", "skipped"]
+
+
+@in_the_foreground
+def test_a_retry_does_not_repeat_the_step_that_ended_just_before_a_kill(jobs, crm):
+    jobs.define("nightly", call("pay"), call("tell"))
+    crm.respond = lambda request: (request.path == "/tell" and process.kill()) or 200
+    process = jobs.station.start("run", "nightly")
+    process.wait(60)
+    crm.respond = lambda request: 200
+    assert jobs.station.cli("retry", jobs.station.history("nightly")[0]["run"]).status == 0
+    assert [path for path, _ in posted(crm)] == ["/pay", "/tell", "/tell"]

@@ -179,3 +179,29 @@ def test_a_run_that_waits_for_what_it_needs_leaves_its_place_to_others(jobs):
     feed = jobs.start("feed")
     assert jobs.run("other").status == "succeeded"
     assert jobs.get(feed).status == "queued"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_retrying_a_parent_and_its_child_repeats_nothing_that_the_child_did(jobs, crm, order):
+    jobs.define("dues", call("pay"), call("tell"))
+    jobs.define("nightly", act("run_job", job="dues"))
+    crm.respond = lambda request: 403 if request.path == "/tell" else 200
+    parent = jobs.run("nightly")
+    crm.respond = lambda request: 200
+    assert jobs.station.cli("retry", *[parent.id, parent.steps[0]["other_run"]][::order]).status == 0
+    assert jobs.ended(jobs.get(parent.id).retried_by).status == "succeeded"
+    assert [path for path, _ in posted(crm)] == ["/pay", "/tell", "/tell"]
+
+
+@in_the_foreground
+def test_a_retry_goes_on_with_the_child_of_the_item_that_failed(jobs, crm):
+    jobs.define("dues", call("pay", "{{ inputs.n }}"), call("tell", "{{ inputs.n }}"), inputs={"n": 0})
+    jobs.define(
+        "nightly", act("run_job", job="dues", inputs={"n": "{{ item }}"}, step={"for_each": [1, 2, 3]})
+    )
+    crm.respond = lambda request: 403 if (request.path, request.json) == ("/tell", 2) else 200
+    parent = jobs.run("nightly")
+    posted(crm)
+    crm.respond = lambda request: 200
+    assert jobs.run("nightly", retry_of=parent.id).status == "succeeded"
+    assert posted(crm) == [("/tell", 2), ("/pay", 3), ("/tell", 3)]

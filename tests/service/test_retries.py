@@ -9,7 +9,7 @@ from datastation.operations import retries
 from datastation.operations.history import get_run, history
 from datastation.operations.lookup import job_named
 from datastation.operations.runs import queue_run
-from datastation.operations.scheduling import note_service_alive
+from datastation.operations.scheduling import note_service_alive, service_is_running
 from datastation.service import holds, sequels
 from datastation.service.runner import startable
 from datastation.service.service import Service
@@ -158,3 +158,20 @@ def test_after_a_pause_one_run_goes_first(alerting, station, crm):
     crm.respond = lambda request: 200
     station.run()
     assert [holds.admit(store, run) for run in due] == [True, True]
+
+
+@pytest.mark.parametrize(("another", "status"), [(False, "succeeded"), (True, "queued")])
+def test_a_retry_is_not_queued_for_a_service_that_has_stopped(failing, station, crm, another, status):
+    def served():
+        with failing.store.read() as db:
+            return service_is_running(failing.store, db)
+
+    station.define(to_crm())
+    failed = station.run()["run"]
+    with Service(failing.store):
+        wait_until(served)
+        if another:
+            note_service_alive(failing.store, "another")
+    crm.respond = lambda request: 200
+    assert station.cli("retry", failed).status == 0
+    assert statuses(failing.store) == ["failed", status]

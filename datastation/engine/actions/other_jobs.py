@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Connection, Row, select
 
 from datastation.contracts.errors import Failure
 from datastation.contracts.templates import render
@@ -12,7 +12,7 @@ from datastation.engine.run import Run
 from datastation.engine.waiting import job_row, outcome_of, wait_for, wait_for_job
 from datastation.store.catalog import checked_inputs
 from datastation.store.other_runs import counts_as_success, unfinished_try, with_retries
-from datastation.store.queue import ACTIVE, RunRequest, cancel_run, enqueue
+from datastation.store.queue import ACTIVE, RunRequest, cancel_run, enqueue, queue_retry
 from datastation.store.tables import runs
 
 TRIGGER = "job"
@@ -25,14 +25,29 @@ def run_job(run: Run, step: ControlStep, action: RunJob) -> None:
     with run.claim.write() as db:
         job = job_row(db, action.job)
         request = RunRequest(inputs=checked_inputs(job, given))
-        child = enqueue(run.store, db, job.id, request, trigger=TRIGGER, by=f"{run.saved.name}, run {run.id}")
+        child, news = _set_off(run, db, job.id, request, run.left_off.pop(step.name, None))
     run.children[child] = action.job
     run.results[step.name].other_run = child
-    log.info(f"Queued run {child} of {action.job}.")
+    log.info(f"{news} run {child} of {action.job}.")
     if action.wait:
         wait_for(run, log, lambda db: unfinished_try(run.store, db, child))
         _take_over(run, step, _last_try(run, child))
         del run.children[child]
+
+
+def _set_off(
+    run: Run, db: Connection, job_id: int, request: RunRequest, left_off: int | None
+) -> tuple[int, str]:
+    """A retry goes on with the run that its last try set off, so that the other job repeats nothing either."""
+    by = f"{run.saved.name}, run {run.id}"
+    db.execute(select(runs.c.id).where(runs.c.id == left_off).with_for_update())  # a person may retry it too
+    last = next(reversed(with_retries(db, left_off)), None) if left_off else None
+    if last and (last.job_id, last.request["inputs"]) == (job_id, request.inputs):
+        if last.status in ("failed", "partial"):
+            return queue_retry(run.store, db, last, by), f"To retry run {last.id}, queued"
+        if last.status in (*ACTIVE, "succeeded"):
+            return last.id, "Going on with"
+    return enqueue(run.store, db, job_id, request, trigger=TRIGGER, by=by), "Queued"
 
 
 def wait_job(run: Run, step: ControlStep, action: WaitJob) -> None:

@@ -88,6 +88,7 @@ def _make_tables(db: Connection, revision: str) -> list[Table]:
 def _bring_to_rest(store: Store, db: Connection) -> None:
     store.set_value(db, "paused", True)
     store.set_value(db, "service seen", 0)
+    store.set_value(db, "services", {})
     for job_id in db.scalars(select(jobs.c.id).where(jobs.c.holder.is_not(None))).all():
         break_claim(store, db, job_id, "cancelled", _CUT_OFF, "Restored")
     for run_id in db.scalars(select(runs.c.id).where(runs.c.status == "queued")).all():
