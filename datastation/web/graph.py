@@ -1,7 +1,7 @@
 """Lays jobs and their links out as drawings, one for each group of jobs that are linked."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -42,22 +42,29 @@ def ends_of(link: Link) -> Ends:
 def around(job: str, links: list[Link]) -> list[Link]:
     """Those that lead to the job, and on from it."""
     ends = [ends_of(link) for link in links]
-    earlier, later = _reached(job, [each[::-1] for each in ends]), _reached(job, ends)
+    earlier, later = _reached(job, _following(each[::-1] for each in ends)), _reached(job, _following(ends))
     return [link for link, (a, b) in zip(links, ends, strict=True) if b in earlier or a in later]
 
 
-def groups(links: list[Link]) -> Iterator[list[Link]]:
-    while links:
-        both_ways = [ends for link in links for ends in ((link.job, link.other), (link.other, link.job))]
-        joined = _reached(links[0].job, both_ways)
-        yield [link for link in links if link.job in joined]
-        links = [link for link in links if link.job not in joined]
+def groups(links: list[Link]) -> list[list[Link]]:
+    neighbours = _following(ends for link in links for ends in (ends_of(link), ends_of(link)[::-1]))
+    group_of: dict[str, str] = {}
+    grouped = defaultdict(list)
+    for link in links:
+        if link.job not in group_of:
+            group_of |= dict.fromkeys(_reached(link.job, neighbours), link.job)
+        grouped[group_of[link.job]].append(link)
+    return list(grouped.values())
 
 
-def _reached(start: str, edges: Iterable[Ends]) -> set[str]:
+def _following(edges: Iterable[Ends]) -> dict[str, set[str]]:
     following = defaultdict(set)
     for first, second in edges:
         following[first].add(second)
+    return following
+
+
+def _reached(start: str, following: dict[str, set[str]]) -> set[str]:
     found, newest = {start}, {start}
     while newest := {each for job in newest for each in following[job]} - found:
         found |= newest
