@@ -14,10 +14,10 @@ def show(args: Namespace) -> int:
     with open_store() as store:
         found = users.all_users(store)
     rows = [
-        (user.name, user.role, instant(user.signed_in) or "never", ", ".join(user.apps or ["all"]))
+        (user.name, users.access_in_words(user.role, user.apps), instant(user.signed_in) or "never")
         for user in found
     ]
-    print_table(("User", "Role", "Last sign-in", "Apps"), rows)
+    print_table(("User", "Role", "Last sign-in"), rows)
     return 0
 
 

@@ -9,7 +9,6 @@ from datastation.contracts.connector import ConnectionOptions
 from datastation.contracts.errors import Failure
 from datastation.contracts.secrets import Secret
 from datastation.contracts.validation import Invalid, Place
-from datastation.definitions.actions import ControlStep, Script
 from datastation.definitions.jobs import Job
 from datastation.engine.database_urls import problem_with_server, problem_with_settings
 from datastation.settings import Settings
@@ -57,6 +56,8 @@ def require_allowed(store: Store, name: str, definition: Job | ConnectionOptions
 
 
 def _of_job(settings: Settings, job: Job) -> Iterator[Problem]:
+    from datastation.definitions.actions import ControlStep, Script  # a plain run does without them
+
     allowance = settings.allowance(job.app)
     if job.queue not in allowance.queues:
         yield ("queue",), _not_allowed(job.app, "queue", job.queue)

@@ -77,7 +77,7 @@ def _begin(store: Store, db: Connection, user: Row[Any], seconds: int, detail: s
 
 def user_of(store: Store, token: str) -> Row[Any] | None:
     live = (sessions.c.token_hash == token_hash(token)) & (sessions.c.until > store.now)
-    known: Select[Any] = select(
+    known: Select[*tuple[Any, ...]] = select(
         users.c.name, users.c.role, users.c.apps, users.c.password_hash.is_not(None).label("has_password")
     )
     with store.read() as db:

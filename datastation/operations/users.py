@@ -111,11 +111,11 @@ def set_access(
     store: Store, db: Connection, by: str, user: Row[Any], role: str, apps: list[str] | None
 ) -> None:
     _change(db, user, role=role, apps=apps)
-    detail = f"from {_access(user.role, user.apps)} to {_access(role, apps)}"
+    detail = f"from {access_in_words(user.role, user.apps)} to {access_in_words(role, apps)}"
     audit.record(store, db, by, "changed role", "user", user.name, user.id, detail=detail)
 
 
-def _access(role: str, apps: list[str] | None) -> str:
+def access_in_words(role: str, apps: list[str] | None) -> str:
     return f"{role} of {', '.join(apps)}" if apps else role
 
 
@@ -147,7 +147,7 @@ def insert(store: Store, db: Connection, by: str, user: dict[str, Any]) -> None:
     if user_id is None:
         raise Invalid([(["username"], f"there is already a user '{user['name']}'.")])
     store.set_value(db, _INVITATION, "")
-    detail = f"as {_access(user['role'], user.get('apps'))}"
+    detail = f"as {access_in_words(user['role'], user.get('apps'))}"
     audit.record(store, db, by, "created", "user", user["name"], user_id, detail=detail)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from datastation.store.tables import metadata
 from tests.support.forms import FormPage, stored
+from tests.support.station_fixtures import to_folder
 from tests.support.web_fixtures import PASSWORD, text_of
 
 WHOLE_INSTALLATION = r"/(settings|users|workers|apps)\b"
@@ -82,6 +83,20 @@ def test_what_a_confined_admin_makes_belongs_to_their_app(web, ann):
     assert job.save({"app": "Rival"}).error_at("app") == "Name one of your apps: Own."
     assert job.save({"app": ""}).saved
     assert stored(web, "jobs", "own-job")["app"] == "Own"
+
+
+def test_a_job_on_the_hosts_connection_can_be_run_but_not_saved_or_previewed(web, hosting, ann):
+    hosting.fill(1)
+    hosting.define(to_folder(), app="Own")
+    url = f"/jobs/{web.job_id()}"
+    assert hosting.run()["status"] == "succeeded"
+    assert "Run Job Now" in ann.read(url)
+    before = stored(web, "jobs", "members")
+    for changes in ({}, {"_do": "preview"}):
+        page = FormPage(ann, f"{url}/edit").save({"source.connection": "db", **changes})
+        assert not page.saved and "Member 1" not in page.text
+    assert "Member 1" not in ann.submit(f"{url}/steps/edit?step=file", {"_do": "read"}).text
+    assert stored(web, "jobs", "members") == before
 
 
 def test_only_the_apps_own_scripts_are_offered(web, hosting, ann):
