@@ -45,14 +45,17 @@ def serve_until_stopped(store: Store) -> None:
         pages = _waking(web.create_app(store, service.health), service.wake)
         app = _beside(pages, api.create_app(store, service.wake), api.answers)
         server, address = _listen(app, store.settings, web.waitress_options(store.settings))
+        # From here on, a database that goes away does not end the service.
+        welcome = web.welcome(store, store.settings.web.public_url or address)
+        with store.read() as db:
+            paused = is_paused(store, db)
         with service:
             threading.Thread(target=server.run, name="web", daemon=True).start()
             print(f"DataStation is at {address}", flush=True)
-            if welcome := web.welcome(store, store.settings.web.public_url or address):
+            if welcome:
                 print(f"Create the first admin at {welcome}", flush=True)
-            with store.read() as db:
-                if is_paused(store, db):
-                    log.warning("All schedules are paused. `datastation resume` lets them start runs again.")
+            if paused:
+                log.warning("All schedules are paused. `datastation resume` lets them start runs again.")
             while not stops:
                 time.sleep(LOOK_SECONDS)
             let_runs_end(service, stops)

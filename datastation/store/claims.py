@@ -107,9 +107,10 @@ def mark_dead_runs(store: Store) -> None:
     abandoned = [run.id for run in waiting if has_died(run.owner)]
     if not dead and not abandoned:
         return
-    with store.write() as db:
-        for job_id in sorted(dead):
+    for job_id in dead:
+        with store.write() as db:  # each apart, or it could deadlock with alerts, which lock several runs
             _free_if_dead(store, db, job_id)
+    with store.write() as db:
         db.execute(
             runs.update()
             .where(runs.c.id.in_(abandoned), runs.c.status == "queued")

@@ -16,13 +16,14 @@ from tests.campaign.faults import Faults
 from tests.campaign.installation import PLACES, Installation
 from tests.campaign.source import Source
 
-_PACE_SECONDS = 0.5
-_AT_ONCE = 6
+_PACE_SECONDS = 0.4
+_AT_ONCE = 10
 _STUCK_SECONDS = 120
 _RUNS = (
     "select r.id, j.name as job, status, trigger, due, error, facts->>'cause' as cause "
     "from runs r join jobs j on j.id = job_id"
 )
+_SESSIONS = "select pid, state, state_change, wait_event, pg_blocking_pids(pid), query from pg_stat_activity"
 
 
 @dataclass
@@ -41,6 +42,7 @@ class History:
 
     def __init__(self, database):
         self.runs, self.stuck = {}, set()
+        self.sessions = []  # of the database, as a run was found stuck
         self._database, self._active_since = database, {}
 
     def look(self):
@@ -51,6 +53,7 @@ class History:
             state, now = (run["id"], run["status"]), time.monotonic()
             if now - self._active_since.setdefault(state, now) > _STUCK_SECONDS:
                 self.stuck.add("Run {} stayed {}.".format(*state))
+                self.sessions = self._database.rows(_SESSIONS) or []
         return active
 
 
@@ -75,7 +78,7 @@ def _deal(faults, count, seed, history, tell):
             room.release()
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        dealt = []
+        dealt, began = [], time.monotonic()
         for number, fault in enumerate(_plan(faults.mix(), count, Random(seed)), 1):
             room.acquire()
             if faults.stuck or history.stuck or any(each.done() and each.exception() for each in dealt):
@@ -85,7 +88,7 @@ def _deal(faults, count, seed, history, tell):
             if number % 10 == 0:
                 history.look()
             if number % 50 == 0:
-                tell(f"{number} faults dealt, {len(history.runs)} runs.")
+                tell(f"{number} faults dealt in {time.monotonic() - began:.0f} s, {len(history.runs)} runs.")
     for each in dealt:
         each.result()
     return struck
@@ -111,6 +114,8 @@ def _keep_logs(folder, site, history):
     logs = {machine.name: machine.log for machine in site.machines}
     logs["runs"] = [f"{run}\n" for _, run in sorted(history.runs.items())]
     logs["deliveries"] = [f"{delivery}\n" for delivery in (*site.api.accepted, *site.drop.accepted)]
+    logs["postgresql"] = [(site.database.folder / "log").read_text()]
+    logs["sessions"] = [f"{session}\n" for session in history.sessions]
     folder.mkdir(parents=True, exist_ok=True)
     for name, lines in logs.items():
         (folder / f"{name}.log").write_text("".join(lines))

@@ -121,7 +121,7 @@ class Faults:
 
     def restart_postgresql(self, chance):
         with self._locks["postgresql"]:
-            self._site.database.stop(chance.choice(["fast", "immediate"]))
+            chance.choice([self._site.database.stop, self._site.database.crash])()
             time.sleep(chance.choice([0, 0, 0.5, 4]))  # the last outlasts the lease
             self._site.database.start()
         return True
@@ -176,6 +176,5 @@ class Faults:
     def step_clock(self, chance):
         """Schedules stand still for as long as a step back, so those are short."""
         with self._locks["clock"]:
-            self._site.clock.step(chance.choice([-3, -2, -2, 2, 20, 3600]))
-            time.sleep(1)  # libfaketime looks once a second
-        return True
+            time.sleep(0.5)  # so that two steps do not cancel out unseen
+            return self._site.clock.step(chance.choice([-3, -2, -2, 2, 20, 3600]))

@@ -15,58 +15,49 @@ from datastation.store.vault import KEY_VARIABLE, new_key
 from tests.support.postgres_fixtures import Postgres, run_sql
 from tests.support.redis_fixtures import Redis
 from tests.support.station_fixtures import SOURCES, Station
-from tests.support.system import free_port, missing
+from tests.support.system import free_port
 
 LEASE_SECONDS = 3
 REQUEST_ROWS, FILE_ROWS = 2, 20
-PLACES = {"contacts": ["http-1"], "exports": ["sftp-1"], "both": ["http-2", "sftp-2"]}  # of each job
+PLACES = {
+    "contacts": ["http-1"],
+    "mailing": ["http-3"],
+    "exports": ["sftp-1"],
+    "both": ["http-2", "sftp-2"],
+}  # of each job
+
+
+# Put ahead of PostgreSQL's own. libfaketime would not do: it breaks the server's timers and Python's sleep.
+_SHIFTED_CLOCK = """
+create sequence clock_offset minvalue -1000000000 start 0;
+create function public.clock_timestamp() returns timestamptz language sql
+    as $$ select pg_catalog.clock_timestamp() + last_value * interval '1 second' from clock_offset $$;
+alter database postgres set search_path = public, pg_catalog;
+"""
 
 
 class Clock:
-    """What the campaign's own PostgreSQL, services and workers take for the time. The machine's is left alone."""
+    """The time as the campaign's own database, services and workers tell it. The machine's is left alone."""
 
-    def __init__(self, folder):
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), None)
-        self._text, self._binary, self._offset = folder / "clock.txt", folder / "clock", 0
-        self._binary.write_bytes(bytes(8))
-        with self._binary.open("r+b") as file:
-            self._shared = mmap.mmap(file.fileno(), 0)
-        self.step(0)
-        self.for_postgres = {
-            "LD_PRELOAD": str(library or missing("libfaketime is not installed")),
-            "FAKETIME_TIMESTAMP_FILE": str(self._text),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "FAKETIME_DISABLE_SHM": "1",
-        }
-        # Under libfaketime 0.9.10 Python's time.sleep fails, so patches/ shifts time.time instead.
-        self.for_python = {"CAMPAIGN_CLOCK": str(self._binary)}
+    def __init__(self, path, database):
+        self.path, self._database, self._offset = path, database, 0
+        database.rows(_SHIFTED_CLOCK)
+        path.write_bytes(bytes(8))
+        with path.open("r+b") as file:
+            self._shared = mmap.mmap(file.fileno(), 0)  # with patches/sitecustomize.py
 
     def step(self, seconds):
+        """False while the database is down."""
+        if not self._database.rows(f"select setval('clock_offset', {self._offset + seconds})"):
+            return False
         self._offset += seconds
         self._shared[:] = struct.pack("d", self._offset)
-        draft = self._text.with_suffix(".new")
-        draft.write_text(f"{self._offset:+d}\n")
-        draft.chmod(0o644)
-        draft.replace(self._text)
+        return True
 
 
 class Database(Postgres):
-    def __init__(self, folder, clock):
-        super().__init__(folder)
-        self._environment = os.environ | clock.for_postgres
-
-    def start(self):
-        self._control("start", "--log=log", env=self._environment)
-
-    def stop(self, mode="fast"):
-        self._control("stop", f"--mode={mode}")
-
-    def _control(self, *arguments, **options):
-        command = [self.programs / "pg_ctl", "-D", "data", "--wait", *arguments]
-        subprocess.run(
-            command, cwd=self.folder, user=self.account, check=True, capture_output=True, **options
-        )
+    def crash(self):
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
     def rows(self, sql):
         """None while it is down."""
@@ -85,7 +76,7 @@ class Machine:
 
     def start(self):
         self.process = self.station.start(*self._arguments, env=self._environment, stderr=subprocess.STDOUT)
-        self._up = threading.Event()
+        self._up, self._ended = threading.Event(), False
         threading.Thread(target=self._read, args=(self.process, self._up), daemon=True).start()
 
     def _read(self, process, up):
@@ -94,10 +85,15 @@ class Machine:
                 self.log.append(line)
                 if line.startswith(("DataStation is at", "This worker serves")):
                     up.set()
-        up.set()
+        if not up.is_set():
+            self._ended = True
+            up.set()
 
     def wait_until_up(self):
-        assert self._up.wait(120) and self.process.poll() is None, "".join(self.log[-30:])
+        """One that started while the database was down is started again, as a supervisor would."""
+        while self._up.wait(120) and self._ended and "own database failed" in self.log[-1]:
+            self.start()
+        assert self._up.is_set() and not self._ended, "".join(self.log[-30:])
 
     def kill(self):
         assert self.process.poll() is None, f"{self.name} ended by itself:\n{''.join(self.log[-30:])}"
@@ -114,14 +110,15 @@ def family(process):
 class Installation:
     def __init__(self, folder, cleanup, source, api, drop, sabotage):
         self.api, self.drop = api, drop
-        self.clock = Clock(folder)
         (folder / "postgres").mkdir()
-        self.database = Database(folder / "postgres", self.clock)
+        self.database = Database(folder / "postgres")
         self.database.create()
         self.database.start()
         cleanup.callback(self.database.stop)
+        self.clock = Clock(folder / "clock", self.database)
         self.redis = cleanup.enter_context(Redis(folder).running())
-        environment = self.clock.for_python | {
+        environment = {
+            "CAMPAIGN_CLOCK": str(self.clock.path),
             KEY_VARIABLE: new_key().decode(),
             "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent / "patches"), *SOURCES]),
             "CAMPAIGN_SABOTAGE": "yes" if sabotage else "",
@@ -138,7 +135,7 @@ class Installation:
             cleanup.callback(station.close)
             return Machine(station, arguments, environment)
 
-        serving = ("worker", "--concurrency", "2", "--queue", "default", "partners")
+        serving = ("worker", "--concurrency", "3", "--queue", "default", "partners")
         self.services = [machine(f"service-{number}", "serve") for number in (1, 2)]
         self.workers = [machine(f"worker-{number}", *serving) for number in (1, 2)]
         self.machines = [*self.services, *self.workers]
@@ -166,7 +163,7 @@ class Installation:
             name: {
                 "source": {"connection": "db", "query": "select * from members"},
                 "delta": {"keys": ["ID"]},
-                "schedule": "*/2 * * * * ?",
+                "schedule": "* * * * * ?",
                 "queue": "partners" if name == "exports" else "default",
                 "keep_history": 500,
                 "steps": [_step(place) for place in places],
