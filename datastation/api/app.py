@@ -26,6 +26,7 @@ from datastation.api.routes import (
     steps,
 )
 from datastation.api.shapes import STANDS_FOR
+from datastation.operations.confinement import confine_to
 from datastation.store.database import Store
 
 _SUBJECTS = (connections, jobs, steps, previews, runs, hashes, installation, people, metrics)
@@ -92,6 +93,7 @@ def create_app(store: Store, wake: Callable[[], None]) -> APIFlask:
     app.spec_processor(openapi.completed)
     app.before_request(_refuse_nul)
     app.after_request(_add_headers)
+    app.teardown_request(lambda _: confine_to(None))
     explain_errors(app)
     for subject in _SUBJECTS:
         app.register_blueprint(subject.routes)

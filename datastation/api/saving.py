@@ -75,7 +75,7 @@ def refuse_placeholders(document: dict[str, Any], *place: str) -> None:
 
 
 def with_app(name: str, job: dict[str, Any]) -> dict[str, Any]:
-    """A job that names no app keeps the one that it has. A new one gets the token's name."""
+    """A job that names no app keeps the one that it has. A new one gets the token's name, or its only app."""
     saved = scope.find_job(name)
-    app = saved.app if saved else bearer.name
+    app = saved.app if saved else None if bearer.apps else bearer.name
     return {"app": app, **job} if app and "app" not in job else job

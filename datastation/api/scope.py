@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, Table, select, true
+from sqlalchemy import ColumnElement, Row, Select, Table, select
 
-from datastation.api.current import bearer, store
+from datastation.api.current import store
 from datastation.contracts.errors import nearest
+from datastation.operations.confinement import reached
 from datastation.operations.history import runs_with_job
 from datastation.operations.lookup import NotFound
 from datastation.store.tables import connections, jobs, runs
@@ -13,11 +14,11 @@ from datastation.store.tables import connections, jobs, runs
 
 def visible_jobs() -> ColumnElement[bool]:
     """A condition on the table `jobs`, for every list of jobs or runs."""
-    return true() if bearer.apps is None else jobs.c.app.in_(bearer.apps)
+    return reached(jobs)
 
 
 def visible_connections() -> ColumnElement[bool]:
-    return true() if bearer.apps is None else connections.c.document["app"].as_string().in_(bearer.apps)
+    return reached(connections)
 
 
 def find_job(name: str) -> Row[Any] | None:

@@ -128,7 +128,12 @@ def _users_actions(users: ArgumentParser) -> None:
     add.add_argument("--role", choices=roles, default="viewer", help="default: viewer")
     for asking in (add, action("password", "Set a new password, which also lifts a lock-out.")):
         asking.add_argument("--password-stdin", action="store_true", help="read it from standard input")
-    action("role", "Give a user another role.").add_argument("role", choices=roles)
+    role = action("role", "Give a user another role, or other apps.")
+    role.add_argument("role", choices=roles)
+    apps = role.add_mutually_exclusive_group()
+    apps.add_argument("--all-apps", action="store_true", help="end the confinement")
+    for confining in (add, apps):
+        confining.add_argument("--app", action="append", help="confine them to this app; can be repeated")
     action("remove", "Remove a user.")
 
 
@@ -140,6 +145,9 @@ def _tokens_actions(tokens: ArgumentParser) -> None:
         action.set_defaults(handler=f"tokens:{name}")
         action.add_argument("name", metavar="NAME", help="the app that uses it")
     roles = ["viewer", "operator", "admin"]
+    actions.choices["add"].add_argument(
+        "--app", action="append", help="confine it to this app; can be repeated"
+    )
     actions.choices["add"].add_argument("--role", choices=roles, default="viewer", help="default: viewer")
 
 

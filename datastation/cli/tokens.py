@@ -17,7 +17,7 @@ def show(args: Namespace) -> int:
 
 def add(args: Namespace) -> int:
     with open_store() as store:
-        print(tokens.add(store, who(), args.name, args.role))
+        print(tokens.add(store, who(), args.name, args.role, args.app))
     tell("Keep this token now. It cannot be shown again.")
     return 0
 

@@ -23,7 +23,7 @@ def show(args: Namespace) -> int:
 
 def add(args: Namespace) -> int:
     with open_store() as store:
-        users.add(store, who(), args.name, args.role, _password_given(args))
+        users.add(store, who(), args.name, args.role, _password_given(args), args.app)
     print(f"Added {users.folded(args.name)} as {args.role}.")
     return 0
 
@@ -37,7 +37,10 @@ def password(args: Namespace) -> int:
 
 def role(args: Namespace) -> int:
     with open_store() as store:
-        users.change_role(store, who(), args.name, args.role)
+        if args.app or args.all_apps:
+            users.change_access(store, who(), args.name, args.role, args.app)
+        else:
+            users.change_role(store, who(), args.name, args.role)
     print(f"{args.name} now has the role {args.role}.")
     return 0
 

@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from datastation.contracts.errors import DataStationError
 from datastation.contracts.options import duration_text
+from datastation.engine.allowance import require_allowed
 from datastation.engine.flow import carry_out
 from datastation.engine.frames import Frame
 from datastation.engine.journal import Journal, Listener
@@ -88,6 +89,7 @@ class _Execution:
             row = db.execute(select(runs.c.request, runs.c.due).where(self._row)).one()
             saved = load_job(self.store, db, self.claim.job_id)
             edits = upkeep.waiting_edits(db, saved.id)
+        require_allowed(self.store, saved.name, saved.job)
         upkeep.apply_edits(self.claim, edits)
         request = RunRequest(**row.request)
         self.journal.level = saved.job.log_level

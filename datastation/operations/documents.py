@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, select
 from datastation.contracts.errors import nearest
 from datastation.contracts.validation import Invalid, Place
 from datastation.definitions.presets import blanks_in
+from datastation.operations.confinement import reached
 from datastation.operations.editing import Edit, editing
 from datastation.operations.hash_targets import HashChoice
 from datastation.operations.lookup import NotFound
@@ -58,12 +59,15 @@ def definitions(db: Connection, app: str | None) -> dict[str, Any]:
     """All, or one app's jobs and their connections. Each saved secret stands as `{ stored = true }`."""
 
     def documents(table: Table, *which: ColumnElement[bool]) -> dict[str, Any]:
-        rows = db.execute(select(table.c.name, table.c.document).where(*which).order_by(table.c.name))
+        rows = db.execute(
+            select(table.c.name, table.c.document).where(reached(table), *which).order_by(table.c.name)
+        )
         return {name: without_secrets(document) for name, document in rows}
 
     if app is None:
         return {"connections": documents(connections), "jobs": documents(jobs)}
     if not (its_jobs := documents(jobs, jobs.c.app == app)):
-        raise NotFound(f"No job belongs to the app '{app}'. {nearest(app, db.scalars(select(jobs.c.app)))}")
+        known = db.scalars(select(jobs.c.app).where(reached(jobs)))
+        raise NotFound(f"No job belongs to the app '{app}'. {nearest(app, known)}")
     used = {name for job in its_jobs.values() for name in connection_names_in(job)}
     return {"connections": documents(connections, connections.c.name.in_(used)), "jobs": its_jobs}

@@ -10,6 +10,7 @@ from datastation.contracts.errors import nearest
 from datastation.contracts.validation import Invalid
 from datastation.definitions.names import checked_name
 from datastation.operations import audit
+from datastation.operations.confinement import checked_apps, covers
 from datastation.operations.lookup import NotFound
 from datastation.operations.users import ROLES, Role, token_hash
 from datastation.store.database import Store
@@ -31,7 +32,7 @@ class Bearer:
 def all_tokens(store: Store) -> list[Row[Any]]:
     shown = select(*(column for column in tokens.c if column is not tokens.c.token_hash))
     with store.read() as db:
-        return list(db.execute(shown.order_by(tokens.c.name)))
+        return [token for token in db.execute(shown.order_by(tokens.c.name)) if covers(token.apps)]
 
 
 def add(store: Store, by: str, name: str, role: str, apps: list[str] | None = None) -> str:
@@ -42,6 +43,7 @@ def add(store: Store, by: str, name: str, role: str, apps: list[str] | None = No
         raise Invalid([(["name"], f"{error}.")]) from None
     if role not in ROLES:
         raise Invalid([(["role"], "choose viewer, operator or admin.")])
+    apps = checked_apps(store, role, apps)
     token = _PREFIX + secrets.token_urlsafe(32)
     new = store.insert_new(tokens).values(
         name=name, role=role, apps=apps, token_hash=token_hash(token), created=store.now, created_by=by
@@ -56,10 +58,11 @@ def add(store: Store, by: str, name: str, role: str, apps: list[str] | None = No
 
 
 def revoke(store: Store, by: str, name: str) -> None:
+    known = {token.name: token.id for token in all_tokens(store)}
     with store.write() as db:
-        token_id = db.scalar(tokens.delete().where(tokens.c.name == name).returning(tokens.c.id))
+        token_id = db.scalar(tokens.delete().where(tokens.c.id == known.get(name)).returning(tokens.c.id))
         if token_id is None:
-            raise NotFound(f"There is no token '{name}'. {nearest(name, db.scalars(select(tokens.c.name)))}")
+            raise NotFound(f"There is no token '{name}'. {nearest(name, known)}")
         audit.record(store, db, by, "revoked", "token", name, token_id)
 
 

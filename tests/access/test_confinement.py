@@ -225,3 +225,25 @@ def test_the_last_admin_of_the_whole_installation_stays_one(hosting):
         users.add(store, "host", "ann", "admin", "long enough", ["Own"])
         assert "only admin" in refusal(users.change_access, store, "host", "root", "admin", ["Own"])
         assert "only admin" in refusal(users.remove, store, "host", "root")
+
+
+@pytest.mark.parametrize("withdrawn", ["scripts", "variables", "queues"])
+def test_a_run_checks_the_jobs_scripts_variables_and_queue_again(hosting, receiver, withdrawn):
+    crm = {"type": "http", "url": receiver.url, "app": "Own"}
+    call = {"name": "call", "connection": "crm", "body": "a"}
+    job = {"app": "Own", "queue": "own", "steps": [call, *acting(type="script", name="own-script")["steps"]]}
+    job["alerts"] = {"ping_url": {"env": "OWN_TOKEN"}}
+    assert hosting.apply({"connections": {"crm": crm}, "jobs": {"new": job}}).status == 0
+    hosting.configure(apps={"Own": hosting.settings["apps"]["Own"] | {withdrawn: []}})
+    assert f"may not use the {withdrawn[:-1]}" in hosting.run(job="new")["error"]
+    assert not receiver.requests
+
+
+def test_the_command_line_confines_a_user_and_only_frees_them_when_told(station):
+    with station.store() as store:
+        users.add(store, "host", "ann", "viewer", "long enough")
+    station.cli("users", "role", "ann", "viewer", "--app", "Dental", "--app", "Legal")
+    station.cli("users", "role", "ann", "operator")
+    assert "Dental, Legal" in station.cli("users").out
+    station.cli("users", "role", "ann", "operator", "--all-apps")
+    assert "Dental" not in station.cli("users").out

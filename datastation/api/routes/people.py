@@ -23,6 +23,7 @@ class Identity(Answer):
 class User(Answer):
     name: str
     role: Role
+    apps: list[str] | None
     signed_in: datetime | None
 
 
@@ -34,12 +35,19 @@ class NewRole(Options):
     role: Role
 
 
+class NewAccess(NewRole):
+    apps: list[str] | None = Field(
+        None, description="The only ones to reach. Null for all; left out, as before."
+    )
+
+
 class NewPassword(Options):
     password: str = Field(json_schema_extra={"format": "password", "writeOnly": True})
 
 
 class NewUser(NewPassword, NewRole):
     username: str
+    apps: list[str] | None = Field(None, description="The only ones to reach. By default, all.")
 
 
 class Token(Identity):
@@ -53,6 +61,7 @@ class TokenList(Listing[Token]):
 
 
 class NewToken(NewRole):
+    apps: list[str] | None = Field(None, description="The only ones to reach. By default, all.")
     name: str = Field(description="Of the app that will use it.")
 
 
@@ -75,13 +84,16 @@ def list_users() -> UserList:
 @routes.at("POST /users", "admin")
 def add_user(body: NewUser) -> None:
     """Add a user."""
-    users.add(store, who(), body.username, body.role, body.password)
+    users.add(store, who(), body.username, body.role, body.password, body.apps)
 
 
 @routes.at("PUT /users/<user>/role", "admin")
-def change_role(user: str, body: NewRole) -> None:
+def change_role(user: str, body: NewAccess) -> None:
     """Give a user another role, which signs them out."""
-    users.change_role(store, who(), user, body.role)
+    if "apps" in body.model_fields_set:
+        users.change_access(store, who(), user, body.role, body.apps)
+    else:
+        users.change_role(store, who(), user, body.role)
 
 
 @routes.at("PUT /users/<user>/password", "admin")
@@ -105,7 +117,7 @@ def list_tokens() -> TokenList:
 @routes.at("POST /tokens", "admin", 201)
 def add_token(body: NewToken) -> MadeToken:
     """Make a token."""
-    return MadeToken(token=tokens.add(store, who(), body.name, body.role))
+    return MadeToken(token=tokens.add(store, who(), body.name, body.role, body.apps))
 
 
 @routes.at("DELETE /tokens/<token>", "admin")

@@ -1,14 +1,10 @@
 """The tokens of the REST API."""
 
-from typing import Any
-
 from flask import flash, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Row
 
 from datastation.contracts.errors import DefinitionError
 from datastation.operations import tokens
-from datastation.operations.confinement import checked_apps, covers
 from datastation.operations.lookup import NotFound
 from datastation.web.access import GET_AND_POST, apps_entered, route, who
 from datastation.web.current import store
@@ -29,15 +25,14 @@ class Tokens(View):
         if request.method == "POST":
             name, role = (request.form.get(field, "").strip() for field in ("name", "role"))
             try:
-                apps = checked_apps(store, role, apps_entered())
-                return self._list(made=tokens.add(store, who(), name, role, apps))
+                return self._list(made=tokens.add(store, who(), name, role, apps_entered()))
             except DefinitionError as error:
                 problems = problems_of(error)
         return self.render("tokens/new.html", problems=problems)
 
     @route("/tokens/<int:token_id>/revoke", "admin", GET_AND_POST)
     def revoke(self, token_id: int) -> ResponseReturnValue:
-        token = next((each for each in _reached() if each.id == token_id), None)
+        token = next((each for each in tokens.all_tokens(store) if each.id == token_id), None)
         if token is None:
             raise NotFound("There is no such token. It may have been revoked.")
         if request.method != "POST":
@@ -47,8 +42,4 @@ class Tokens(View):
         return go_back(url_for(".index"))
 
     def _list(self, made: str | None = None) -> str:
-        return self.render("tokens/index.html", tokens=_reached(), made=made)
-
-
-def _reached() -> list[Row[Any]]:
-    return [token for token in tokens.all_tokens(store) if covers(token.apps)]
+        return self.render("tokens/index.html", tokens=tokens.all_tokens(store), made=made)
