@@ -170,3 +170,22 @@ def test_settings_users_and_apps_are_changed_and_audited(station, api):
     trail = answer(api.admin.get("/api/audit?kind=user"))["items"]
     assert [entry["action"] for entry in trail] == ["deleted", "changed password", "changed role", "created"]
     assert {entry["who"] for entry in trail} == {"admin (token)"}
+
+
+def test_a_misshapen_draft_is_refused_before_anything_is_tried(defined, api):
+    jobs = [
+        {"source": 5},
+        {"steps": 5},
+        {"steps": [5]},
+        {"source": {"connection": []}},
+        {"watch": "connection"},
+    ]
+    for job in jobs:
+        for url in ("source/preview", "steps/crm/preview"):
+            assert answer(api.admin.post(f"/api/jobs/members/{url}", json={"definition": job}), 422)[
+                "problems"
+            ]
+    for connection in ({}, {"type": []}, {"type": "http", "url": 5}):
+        assert answer(api.admin.post("/api/connections/crm/test", json={"definition": connection}), 422)[
+            "problems"
+        ]

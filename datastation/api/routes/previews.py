@@ -12,6 +12,7 @@ from datastation.api.threads import reaching_out
 from datastation.contracts.errors import DefinitionError, Failure, nearest
 from datastation.contracts.options import Options, ZoneName
 from datastation.contracts.validation import Invalid
+from datastation.definitions.jobs import parse_job
 from datastation.definitions.names import ColumnNames
 from datastation.operations.drafts import Draft, Sample
 from datastation.operations.lookup import NotFound
@@ -76,6 +77,9 @@ class CrontabPreview(Answer):
 def _draft(job: str, given: JobToTry) -> Draft:
     saved = scope.find_job(job)
     document = without_secrets(scope.job(job).document) if given.definition is None else given.definition
+    with store.read() as db:
+        types = {row.name: row.type for row in db.execute(scope.all_connections())}
+    parse_job(job, document, types)  # a draft relies on the shape that a form gives it
     return Draft(store, job, document, saved.document if saved else None)
 
 
