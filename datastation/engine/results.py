@@ -33,6 +33,7 @@ class StepResult:
     ignored: bool = False  # it failed, and the run went on as if it had not
     outputs: dict[str, Any] = field(default_factory=dict)
     other_run: int | None = None  # that it started or waited for
+    set_off: list[int] = field(default_factory=list)  # the runs that it queued and did not wait for
     items_done: list[str] = field(default_factory=list)  # a mark for each, so that a retry passes over them
     # In a retry that did not repeat it: its result in the run where it succeeded, with that `run`.
     earlier: dict[str, Any] | None = None

@@ -20,6 +20,7 @@ def resume(run: Run) -> None:
         if earlier is None or run.job.hashes(step) or step.harmless:
             continue
         result = run.results[step.name]
+        result.set_off = earlier.get("set_off", [])
         if earlier.get("earlier"):
             result.earlier = earlier["earlier"]
         elif earlier["status"] == "succeeded":

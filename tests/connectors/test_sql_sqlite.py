@@ -174,3 +174,9 @@ def test_an_endless_query_can_be_cancelled(file, context):
     threading.Timer(0.05, setattr, (context, "cancelled", True)).start()
     with pytest.raises(Stopped):
         read(URL, context, COUNT.format("") + "SELECT max(i) AS last FROM n")
+
+
+def test_an_input_that_the_query_names_is_bound_unless_a_parameter_has_its_name(url, context):
+    request = ReadRequest({"inputs": {"name": "' OR 1 --", "id": 1, "unused": True}})
+    query = "SELECT :name AS name, :id AS id, ':unused' AS quoted"
+    assert read(url, context, query, request, parameters={"id": "2"}).rows == [("' OR 1 --", "2", ":unused")]

@@ -205,3 +205,18 @@ def test_a_retry_goes_on_with_the_child_of_the_item_that_failed(jobs, crm):
     crm.respond = lambda request: 200
     assert jobs.run("nightly", retry_of=parent.id).status == "succeeded"
     assert posted(crm) == [("/tell", 2), ("/pay", 3), ("/tell", 3)]
+
+
+def test_a_retry_answers_for_the_runs_that_the_first_try_set_off(jobs, crm):
+    jobs.define("feed", call("feed", "{{ inputs.n }}"), inputs={"n": 0})
+    jobs.define(
+        "nightly",
+        act("run_job", job="feed", inputs={"n": "{{ item }}"}, wait=False, step={"for_each": [1, 2, 3]}),
+        act("wait_job", job="feed"),
+    )
+    crm.respond = lambda request: 200 if request.json == 3 else 403
+    first = jobs.run("nightly")
+    posted(crm)
+    crm.respond = lambda request: 200
+    assert jobs.run("nightly", retry_of=first.id).status == "succeeded"
+    assert posted(crm) == [("/feed", 1), ("/feed", 2)]

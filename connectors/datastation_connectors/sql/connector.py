@@ -10,7 +10,7 @@ from datastation.contracts.connector import Destination, Parcel, Reading, ReadRe
 from datastation.contracts.retry import with_retries
 from datastation.contracts.templates import render
 from datastation_connectors.sql.options import SqlConnection, SqlQuery, SqlStep
-from datastation_connectors.sql.statement import Statement
+from datastation_connectors.sql.statement import Statement, parameter_names
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
@@ -34,7 +34,9 @@ class Sql(Source[SqlConnection, SqlQuery], Destination[SqlConnection, SqlStep]):
     @contextmanager
     def read(self, query: SqlQuery, request: ReadRequest) -> Iterator[Reading]:
         url = self.connection.full_url()
-        parameters = {name: render(text, request.scope) for name, text in query.parameters.items()}
+        inputs = parameter_names(query.query, url.get_backend_name()) & set(request.scope.get("inputs", ()))
+        templates = {name: f"{{{{ inputs['{name}'] }}}}" for name in inputs} | query.parameters
+        parameters = {name: render(text, request.scope) for name, text in templates.items()}
         statement = Statement.parse(
             query.query, parameters | dict(request.parameters), url.get_backend_name()
         )

@@ -67,6 +67,10 @@ class Statement:
         return [_without_zone(value, timezone) if is_moment(value) else value for value in self.values]
 
 
+def parameter_names(query: str, backend: str) -> set[str]:
+    return {token["name"] for token in _tokens(backend).finditer(query) if token["name"]}
+
+
 def _without_zone(moment: datetime, timezone: str | None) -> datetime:
     """A column without a zone takes it as local time, and one with a zone as UTC. The earlier misses no row."""
     return min(moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for zone in ("UTC", timezone or "UTC"))

@@ -16,6 +16,7 @@ from datastation.store.queue import ACTIVE, RunRequest, cancel_run, enqueue, que
 from datastation.store.tables import runs
 
 TRIGGER = "job"
+_WENT_BADLY = ("failed", "partial")
 
 
 def run_job(run: Run, step: ControlStep, action: RunJob) -> None:
@@ -33,17 +34,18 @@ def run_job(run: Run, step: ControlStep, action: RunJob) -> None:
         wait_for(run, log, lambda db: unfinished_try(run.store, db, child))
         _take_over(run, step, _last_try(run, child))
         del run.children[child]
+    else:
+        run.results[step.name].set_off.append(child)
 
 
 def _set_off(
     run: Run, db: Connection, job_id: int, request: RunRequest, left_off: int | None
 ) -> tuple[int, str]:
     """A retry goes on with the run that its last try set off, so that the other job repeats nothing either."""
-    by = f"{run.saved.name}, run {run.id}"
-    db.execute(select(runs.c.id).where(runs.c.id == left_off).with_for_update())  # a person may retry it too
-    last = next(reversed(with_retries(db, left_off)), None) if left_off else None
+    by = _as_starter(run)
+    last = _locked_last_try(db, left_off) if left_off else None
     if last and (last.job_id, last.request["inputs"]) == (job_id, request.inputs):
-        if last.status in ("failed", "partial"):
+        if last.status in _WENT_BADLY:
             return queue_retry(run.store, db, last, by), f"To retry run {last.id}, queued"
         if last.status in (*ACTIVE, "succeeded"):
             return last.id, "Going on with"
@@ -52,12 +54,35 @@ def _set_off(
 
 def wait_job(run: Run, step: ControlStep, action: WaitJob) -> None:
     """It answers for each run of the job that this run set off, or else for the job's last run."""
+    _take_up_earlier_runs(run, step, action.job)
     last = wait_for_job(run, run.journal.log(step.name), action.job)
     if last is None:
         raise Failure(f"The job '{action.job}' has not run yet, and no run of it is queued.")
     own = [_last_try(run, child) for child, job in list(run.children.items()) if job == action.job]
     for other in own or [last]:
         _take_over(run, step, other)
+
+
+def _take_up_earlier_runs(run: Run, step: ControlStep, job: str) -> None:
+    """A retry answers for the runs that earlier tries set off too, and retries those that went badly."""
+    assert run.claim
+    for child in (child for result in run.results.values() for child in result.set_off if child < run.id):
+        with run.claim.write() as db:
+            last = _locked_last_try(db, child)
+            if last and last.job == job:
+                run.children[child] = job
+                if last.status in _WENT_BADLY and last.id < run.id:
+                    retry = queue_retry(run.store, db, last, _as_starter(run))
+                    run.journal.log(step.name).info(f"To retry run {last.id}, queued run {retry} of {job}.")
+
+
+def _locked_last_try(db: Connection, run_id: int) -> Row[Any] | None:
+    db.execute(select(runs.c.id).where(runs.c.id == run_id).with_for_update())  # a person may retry it too
+    return next(reversed(with_retries(db, run_id)), None)
+
+
+def _as_starter(run: Run) -> str:
+    return f"{run.saved.name}, run {run.id}"
 
 
 def cancel_job(run: Run, step: ControlStep, action: CancelJob) -> None:
