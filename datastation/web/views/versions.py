@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from flask import flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Row, Select, select
+from sqlalchemy import Row, Select
 
 from datastation.contracts.errors import DefinitionError
 from datastation.definitions.toml import to_toml
 from datastation.operations.editing import Edit
-from datastation.operations.lookup import NotFound
+from datastation.operations.versions import as_restored, version_of, versions_of
 from datastation.store.sealing import without_secrets
 from datastation.store.tables import audit
 from datastation.web import paging, scope
@@ -26,21 +26,9 @@ class Line(NamedTuple):
     text: str
 
 
-def _versions(job: Row[Any]) -> Select[Any]:
-    """Newest first."""
-    saves = (audit.c.kind == "job", audit.c.subject_id == job.id, audit.c.document.is_not(None))
-    return select(audit).where(*saves).order_by(audit.c.id.desc())
-
-
 def _first(query: Select[Any]) -> Row[Any] | None:
     with store.read() as db:
         return db.execute(query.limit(1)).first()
-
-
-def _version(job: Row[Any], number: int) -> Row[Any]:
-    if number < 1 << 62 and (found := _first(_versions(job).where(audit.c.id == number))):
-        return found
-    raise NotFound(f"The job '{job.name}' has no such version.")
 
 
 def _compared(name: str, old: dict[str, Any] | None, new: dict[str, Any]) -> list[Line]:
@@ -57,28 +45,22 @@ def _compared(name: str, old: dict[str, Any] | None, new: dict[str, Any]) -> lis
     return lines
 
 
-def _as_restored(job: Row[Any], version: Row[Any]) -> dict[str, Any]:
-    """The job stays switched on or off as it is."""
-    document = {key: value for key, value in version.document.items() if key != "enabled"}
-    return {key: value for key, value in job.document.items() if key == "enabled"} | document
-
-
 class Versions(View):
     section = "jobs"
 
     @route("/jobs/<int:job_id>/versions", "admin")
     def show(self, job_id: int) -> str:
         job = scope.job(job_id)
-        versions, page = paging.paged(_versions(job), size=15)
+        versions, page = paging.paged(versions_of(job), size=15)
         number = request.args.get("version", type=int)
-        latest = _first(_versions(job))
-        shown = _version(job, number) if number and number > 0 else latest
+        latest = _first(versions_of(job))
+        shown = version_of(store, job, number) if number and number > 0 else latest
         with_current = request.args.get("with") == "current"
         lines: list[Line] = []
         if shown and with_current:
             lines = _compared(job.name, without_secrets(job.document), shown.document)
         elif shown:
-            earlier = _first(_versions(job).where(audit.c.id < shown.id))
+            earlier = _first(versions_of(job).where(audit.c.id < shown.id))
             lines = _compared(job.name, earlier.document if earlier else None, shown.document)
         return self.render(
             "editors/versions.html",
@@ -94,11 +76,11 @@ class Versions(View):
     @route("/jobs/<int:job_id>/versions/restore", "admin", methods=GET_AND_POST)
     def restore(self, job_id: int) -> ResponseReturnValue:
         job, posted, problem = scope.job(job_id), Posted.from_request(), None
-        version = _version(job, max(request.args.get("version", 0, type=int), 0))
+        version = version_of(store, job, max(request.args.get("version", 0, type=int), 0))
         saving = Saving(posted, job.name, job.document)
 
         def write(edit: Edit) -> None:
-            edit.save_job(job.name, _as_restored(job, version), job.version)
+            edit.save_job(job.name, as_restored(job, version), job.version)
 
         try:
             if posted.saving and saving.attempt(write):
