@@ -18,7 +18,7 @@ from tests.support.station_fixtures import SOURCES, Station
 from tests.support.system import free_port
 
 LEASE_SECONDS = 3
-REQUEST_ROWS, FILE_ROWS = 2, 20
+REQUEST_ROWS, FILE_ROWS = 5, 20
 PLACES = {
     "contacts": ["http-1"],
     "mailing": ["http-3"],
