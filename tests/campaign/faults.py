@@ -23,7 +23,8 @@ def _wait_for(condition, seconds):
 
 def _to_each(processes, action):
     for process in processes:
-        with suppress(psutil.NoSuchProcess):
+        # sshd signs a client in under another account, in a process that writes no file.
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             action(process)
 
 
