@@ -107,10 +107,11 @@ def listed_jobs(db: Connection, among: ColumnElement[bool], installation_zone: s
         .where(among)
     )
     now = datetime.now(UTC).timestamp()
-    return [ListedJob(*(*row, installation_zone, now)) for row in db.execute(query)]
+    arguments: list[tuple[Any, ...]] = [(*row, installation_zone, now) for row in db.execute(query)]
+    return [ListedJob(*each) for each in arguments]
 
 
-def recent_runs(db: Connection, job_ids: list[int], count: int) -> dict[int, list[Row[Any]]]:
+def recent_runs(db: Connection, job_ids: list[int], count: int) -> dict[int, list[Any]]:
     """The newest deliveries of each job, newest first."""
     age = func.row_number().over(partition_by=runs.c.job_id, order_by=runs.c.id.desc()).label("age")
     aged = select(runs.c.id, age).where(runs.c.job_id.in_(job_ids), _DELIVERS).subquery()

@@ -13,6 +13,13 @@ WIDTHS = (1280, 390)
 # Chromium would otherwise emulate a graphics card, and build an address bar and spare processes for each test.
 _UNUSED = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,RenderDocument,PaintHolding"
 _FRUGAL = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
+# Rules that can find nothing serious are not run. Preloading would fetch style sheets against the CSP.
+_SERIOUS_FINDINGS = """async () => {
+    const slight = ({ impact }) => ["minor", "moderate"].includes(impact);
+    const rules = Object.fromEntries(axe._audit.rules.filter(slight).map(({ id }) => [id, { enabled: false }]));
+    const { violations } = await axe.run({ rules, resultTypes: ["violations"], preload: false, selectors: false });
+    return violations.map(({ id, nodes }) => [id, nodes.slice(0, 3).map((each) => [each.html, each.failureSummary])]);
+}"""
 
 
 class Browser:
@@ -43,7 +50,7 @@ class Browser:
 
     def check(self, name):
         """The page fits a desktop and a phone, and axe finds nothing serious."""
-        from axe_playwright_python.sync_playwright import Axe
+        from axe_playwright_python.base import AXE_SCRIPT
 
         for width in reversed(WIDTHS):
             self.page.set_viewport_size({"width": width, "height": 800})
@@ -52,13 +59,9 @@ class Browser:
                     path=Path(folder) / f"{name}-{width}.png", full_page=True, caret="initial"
                 )
             assert self.page.evaluate("document.documentElement.scrollWidth") <= width, f"{name} is too wide"
-        # Preloading fetches the style sheets in a way that the CSP refuses.
-        found = Axe().run(self.page, options={"resultTypes": ["violations"], "preload": False})
-        serious = [
-            (each["id"], [(node["html"], node["failureSummary"]) for node in each["nodes"][:3]])
-            for each in found.response["violations"]
-            if each["impact"] in ("serious", "critical")
-        ]
+        if not self.page.evaluate("'axe' in window"):
+            self.page.evaluate(AXE_SCRIPT)
+        serious = self.page.evaluate(_SERIOUS_FINDINGS)
         assert not serious, f"{name}: {serious}"
 
 
@@ -95,7 +98,8 @@ def browse(chromium):
     opened = []
 
     def browse(url):
-        opened.append(Browser(chromium.new_page(viewport={"width": WIDTHS[0], "height": 800}), url))
+        page = chromium.new_page(viewport={"width": WIDTHS[0], "height": 800}, reduced_motion="reduce")
+        opened.append(Browser(page, url))
         return opened[-1]
 
     yield browse
@@ -110,9 +114,9 @@ def browser(web, browse):
     """On the app of `web`, signed in as "admin". No service runs, so a queued run stays queued."""
     from datastation.web import waitress_options
 
-    web.add_user("admin")
+    session = web.admin.get_cookie("datastation")
     with served(web.app, **waitress_options(web.store.settings)) as url:
         browser = browse(url)
-        browser.sign_in("admin")
+        browser.page.context.add_cookies([{"name": session.key, "value": session.value, "url": url}])
         yield browser
         browser.page.close()

@@ -4,6 +4,7 @@ import shutil
 from functools import partial
 
 import pytest
+from werkzeug.routing import Rule
 from werkzeug.security import generate_password_hash
 
 
@@ -30,3 +31,20 @@ def quick_passwords(monkeypatch):
     quick = partial(generate_password_hash, method="scrypt:1024:8:1")
     for module in ("users", "sessions"):
         monkeypatch.setattr(f"datastation.operations.{module}.generate_password_hash", quick)
+
+
+_builders = {}
+
+
+@pytest.fixture(autouse=True)
+def routes_compiled_once(monkeypatch):
+    """Werkzeug compiles two functions for each route, which is most of the cost of making an app."""
+    compile_builder = Rule._compile_builder
+
+    def remembered(rule, append_unknown=True):
+        key = (rule.rule, rule.endpoint, append_unknown)
+        if key not in _builders:
+            _builders[key] = compile_builder(rule, append_unknown)
+        return _builders[key]
+
+    monkeypatch.setattr(Rule, "_compile_builder", remembered)

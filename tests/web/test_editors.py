@@ -252,7 +252,8 @@ def test_the_preview_shows_a_removal_as_a_run_then_sends_it(web, members, crm):
     page = FormPage(web.admin, STEP).press("start")
     assert f"When a row leaves the source DELETE {crm.url}/gone/7" in page.text
     assert not crm.requests
-    assert "'Name'" in page.press("redraw", {"removals.path": "/gone/{{ row.Name }}"}).text
+    page.press("redraw", {"removals.path": "/gone/{{ row.Name }}"})
+    assert "All that is known of a row that has gone is its key" in page.text
 
 
 def test_a_fault_names_options_as_the_form_does(web, members):
@@ -298,7 +299,7 @@ def test_a_control_step_is_made_from_an_action_in_place_of_a_connection(web, mem
     page.save({"name": "then dues", "action.job": "dues", "action.wait": "false"})
     expected = {"name": "then dues", "order": 2, "action": {"type": "run_job", "job": "dues", "wait": False}}
     assert step_of(web, 1) == expected
-    assert "Run job dues" in page.text
+    assert "Run a job: dues" in page.text
     assert FormPage(web.admin, "/jobs/1/steps/edit?step=then dues").save().saved
     assert step_of(web, 1) == expected
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any, Literal, get_args, get_origin
 
 import pytest
-from flask import render_template_string
+from flask import render_template
 from pydantic import BaseModel
 
 from datastation.contracts.options import REQUIRED, Options, option
@@ -47,7 +47,8 @@ def models():
         for part, model in (("source", source_model), ("step", step_model)):
             with suppress(ValueError):
                 found[f"{kind} {part}"] = model(connector)
-    return found
+    # Several kinds of file server have the very same options, and so the same form.
+    return dict({repr(options_of(model)): (name, model) for name, model in found.items()}.values())
 
 
 def example(declared, turn, texts):
@@ -85,11 +86,13 @@ def document(model, turn, texts):
 
 @pytest.fixture
 def browse_form(web):
+    page = web.app.jinja_env.from_string(PAGE)
+
     def browse_form(model, shown, saved, changes=None):
         """Draws a form of `shown`, and reads it back over `saved`."""
         hints = JOB_PARTS if model is Job else {}
         with web.app.test_request_context():
-            html = render_template_string(PAGE, form=form_for(model, shown, Posted(), hints))
+            html = render_template(page, form=form_for(model, shown, Posted(), hints))
         with web.app.test_request_context(method="POST", data=entries_in(html) | (changes or {})):
             return form_for(model, saved, Posted.from_request(), hints)
 

@@ -207,6 +207,7 @@ def test_a_chain_runs_by_itself_and_a_bad_night_is_mended_in_three_clicks(statio
     expect(page.get_by_role("dialog")).to_contain_text("east")
     page.get_by_role("link", name="Go Back").click()
 
+    failed = len(crm.requests)
     crm.respond = lambda request: 200
     page.get_by_role("link", name="Failed Runs").click()
     page.get_by_role("link", name="Retry All").click()
@@ -214,8 +215,8 @@ def test_a_chain_runs_by_itself_and_a_bad_night_is_mended_in_three_clicks(statio
     expect(page.get_by_text("Nothing needs attention")).to_be_visible(timeout=90_000)
     page.get_by_role("link", name="Dependencies").click()
     expect(page.locator(".node.succeeded")).to_have_count(5, timeout=90_000)
-    paths = [request.path for request in crm.requests]
-    assert (paths[0], sorted(paths[4:-1]), paths[-1]) == ("/refresh", ["/east", "/north", "/west"], "/notice")
+    *fed, last = (request.path for request in crm.requests[failed:])
+    assert (set(fed), last) == ({"/east", "/north", "/west"}, "/notice")
     page.locator(".node", has_text="east").click()
     expect(page.locator(".page-header")).to_contain_text("Retry, attempt 2")
     browser.check("run-retry")

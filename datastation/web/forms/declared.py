@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
@@ -96,6 +97,7 @@ def _declared(key: str, info: FieldInfo) -> Declared:
     )
 
 
-def options_of(model: type[BaseModel]) -> dict[str, Declared]:
+@lru_cache(maxsize=512)
+def options_of(model: type[BaseModel]) -> Mapping[str, Declared]:
     keyed = {info.alias or name: info for name, info in model.model_fields.items()}
     return {key: _declared(key, info) for key, info in keyed.items()}
