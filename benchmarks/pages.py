@@ -71,7 +71,12 @@ def every_page(app, ids):
     """From the URL map, so that a new page cannot be left out."""
     build = app.url_map.bind("").build
     for rule in sorted(app.url_map.iter_rules(), key=str):
-        if "GET" in rule.methods and rule.endpoint not in NOT_PAGES and rule.arguments <= set(ids):
+        if (
+            "GET" in rule.methods
+            and rule.endpoint not in NOT_PAGES
+            and "oidc" not in rule.rule
+            and rule.arguments <= set(ids)
+        ):
             named = {"step": "a"} if "/steps/" in rule.rule else {}
             named |= {"version": ids["version"]} if "/versions/" in rule.rule else {}
             yield (

@@ -16,10 +16,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
-    """No test sees the settings, the data or the proxy of the account that runs it."""
+    """No test sees the settings, the data or the proxy of the account that runs it, or another's secrets."""
     for name in list(os.environ):
         if name.startswith("DATASTATION_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.setattr("datastation.contracts.secrets._revealed", set())
     monkeypatch.setenv("DATASTATION_HOME", str(tmp_path / "home"))
 
 

@@ -79,5 +79,5 @@ def _show_run(store: Store, run_id: int, as_json: bool) -> None:
     print()
     print_table(
         ("Time", "Level", "Step", "Message"),
-        ((past.instant(e.time), e.level, e.step, e.message) for e in log),
+        ((past.instant(e.time), e.level, e.step, e.message + " (offline)" * e.offline) for e in log),
     )

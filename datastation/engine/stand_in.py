@@ -17,6 +17,7 @@ from typing import Any
 from sqlalchemy import Row
 
 from datastation.contracts.errors import Failure
+from datastation.definitions.jobs import DEFAULT_QUEUE
 from datastation.store.database import Store
 from datastation.store.processes import this_process
 from datastation.store.queue import NotQueued, claim_run
@@ -26,14 +27,14 @@ _PATIENCE_SECONDS = 0.5  # a service with a free place is quicker than this
 
 
 class StandIn:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, queue: str) -> None:
+        self._store, self._queue = store, queue
         self._noticed: dict[int, float] = {}
         self._started: tuple[int, subprocess.Popen[bytes]] | None = None
 
     def see_to(self, awaited: Sequence[Row[Any]]) -> None:
         """One at a time, oldest first."""
-        ready = next((run for run in awaited if run.startable), None)
+        ready = next((run for run in awaited if run.startable and self._belongs_here(run)), None)
         if ready is None:
             self._noticed.clear()
             return
@@ -48,6 +49,10 @@ class StandIn:
                 )
         if time.monotonic() - self._noticed.setdefault(ready.id, time.monotonic()) > _PATIENCE_SECONDS:
             self._started = ready.id, self._start(ready.id)
+
+    def _belongs_here(self, run: Row[Any]) -> bool:
+        """A job of another queue may need a server that only its own workers reach."""
+        return not self._store.settings.broker or (run.queue or DEFAULT_QUEUE) == self._queue
 
     def _start(self, run_id: int) -> subprocess.Popen[bytes]:
         # In a session of its own: it may be someone else's run, which must not end with the one that waits.

@@ -32,7 +32,7 @@ def job_row(db: Connection, name: str) -> Row[Any]:
 
 def wait_for(run: Run, log: Log, awaited: Callable[[Connection], Sequence[Row[Any]]]) -> None:
     """Until `awaited` finds no more runs. If this run is stopped, so are those of them that it started."""
-    stand_in, told, began = StandIn(run.store), set[int](), time.monotonic()
+    stand_in, told, began = StandIn(run.store, run.job.queue), set[int](), time.monotonic()
     try:
         while True:
             with run.store.read() as db:

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, ScalarSelect, Select, fun
 from datastation.contracts.errors import DefinitionError, nearest
 from datastation.operations import audit
 from datastation.operations.lookup import NotFound
+from datastation.operations.scheduling import is_paused
 from datastation.store.database import Store
 from datastation.store.queue import ACTIVE
 from datastation.store.tables import jobs, runs
@@ -50,6 +51,11 @@ def paused_apps(db: Connection) -> set[str]:
 def in_paused_app(db: Connection, job_id: int) -> bool:
     paused = select(apps.c.paused).join(jobs, jobs.c.app == apps.c.name).where(jobs.c.id == job_id)
     return bool(db.scalar(paused))
+
+
+def is_held_back(store: Store, db: Connection, job_id: int) -> bool:
+    """Whether a pause, of the installation or of its app, keeps the job from starting by itself."""
+    return is_paused(store, db) or in_paused_app(db, job_id)
 
 
 def set_app_paused(store: Store, by: str, app: str, *, paused: bool) -> bool:

@@ -30,7 +30,7 @@ def pauses(db: Connection, now: float) -> dict[str, float]:
     return {name: end for name, end in ends.items() if end > now}
 
 
-def refused_in(db: Connection, run: Row[Any]) -> Row[Any] | None:
+def refused_in(db: Connection, run: Row[*tuple[Any, ...]]) -> Row[Any] | None:
     """The connection that refused the run's sign-in, unless it has been edited or tested since."""
     name = run.facts.get("refused_connection")
     state = db.execute(_STATES.where(connections.c.name == name)).first() if name else None

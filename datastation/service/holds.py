@@ -4,8 +4,9 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
+from datastation.operations.apps import is_held_back
 from datastation.operations.history import instant
-from datastation.operations.scheduling import database_time, is_paused
+from datastation.operations.scheduling import database_time
 from datastation.service import alerts
 from datastation.service.scheduler import queue_scheduled
 from datastation.store.alert_tables import sign_ins
@@ -63,8 +64,8 @@ def _goes_first(store: Store, run: Row[Any], used: set[str]) -> bool:
 
 def release(store: Store) -> None:
     with store.read() as db:
-        held = db.execute(_HELD).all()
-        if not held or is_paused(store, db):
+        held = [job for job in db.execute(_HELD).all() if not is_held_back(store, db, job.job_id)]
+        if not held:
             return
         now = database_time(store, db)
         paused = alerts.paused_connections(store, db, now)

@@ -13,7 +13,8 @@ from sqlalchemy import Connection, Row, func, select
 
 from datastation.contracts.options import Duration, duration_text
 from datastation.definitions.jobs import Job
-from datastation.operations.scheduling import is_paused, service_is_running
+from datastation.operations.apps import is_held_back
+from datastation.operations.scheduling import service_is_running
 from datastation.store.database import Store
 from datastation.store.other_runs import counts_as_success
 from datastation.store.queue import (
@@ -113,7 +114,7 @@ def _note_success(store: Store, db: Connection, follower: Row[Any, Any], run: Ro
 
 
 def _may_start(store: Store, db: Connection, job: Row[Any, Any]) -> bool:
-    return bool(job.document.get("enabled", True)) and not is_paused(store, db)
+    return bool(job.document.get("enabled", True)) and not is_held_back(store, db, job.id)
 
 
 def _ready(db: Connection, candidates: Sequence[Row[Any, Any]]) -> list[Row[Any, Any]]:

@@ -21,6 +21,7 @@ from datastation.engine.context import StoreContext
 from datastation.engine.journal import Journal, Listener
 from datastation.engine.results import Fault
 from datastation.engine.stopping import Cancelled, StopSignal
+from datastation.operations.apps import is_held_back
 from datastation.operations.lookup import connection_named
 from datastation.operations.scheduling import database_time, is_paused
 from datastation.operations.sign_ins import pauses
@@ -227,7 +228,7 @@ class Watcher:
         )
         if db.scalar(active.limit(1)):
             return True
-        if is_paused(self._store, db):
+        if is_held_back(self._store, db, watched.job_id):
             watched.listing = _Listing()  # it would be stale by the end of the pause
             return True
         return False

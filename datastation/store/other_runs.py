@@ -39,9 +39,14 @@ def _unfinished(store: Store) -> Select[Any]:
     """`startable` marks those that only want a process."""
     idle = (runs.c.status == "queued") & runs.c.owner.is_(None) & jobs.c.holder.is_(None)
     startable = (idle & (runs.c.due <= store.now)).label("startable")
+    queue = jobs.c.document["queue"].as_string().label("queue")
     just_failed = (runs.c.status == "failed") & (runs.c.ended > store.now - _CONCLUDING_SECONDS)
     may_be_retried = just_failed & ~runs.c.concluded & _HAS_TRIES_LEFT
-    return _RUNS.add_columns(startable).where(runs.c.status.in_(ACTIVE) | may_be_retried).order_by(runs.c.id)
+    return (
+        _RUNS.add_columns(startable, queue)
+        .where(runs.c.status.in_(ACTIVE) | may_be_retried)
+        .order_by(runs.c.id)
+    )
 
 
 def unfinished_runs(

@@ -15,7 +15,7 @@ CSV = "ID,Name\r\n1,Zoë\r\n".encode()
 def parcel(body=CSV, **row):
     scope = {"job": {"name": "members"}, "run": {"id": 7}, "row": row}
     columns = (Column("ID", Kind.TEXT), Column("Name", Kind.TEXT))
-    return Parcel("parcel-1", scope, io.BytesIO(body), len(body), "text/csv; charset=utf-8", columns)
+    return Parcel("parcel-1", scope, io.BytesIO(body), len(body), "text/csv; charset=utf-8", ".csv", columns)
 
 
 @pytest.fixture

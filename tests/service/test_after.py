@@ -78,6 +78,13 @@ def test_what_falls_due_in_a_pause_or_while_it_is_off_is_not_run_afterwards(stat
     assert chain() == 1
 
 
+def test_a_paused_app_starts_nothing_after_other_jobs(station, chain):
+    define(station, last=notice("last", after=["a"], app="Dental"))
+    station.cli("pause", "--app", "Dental")
+    run(station, "a")
+    assert chain() == 0
+
+
 def test_rejected_rows_count_as_success_and_a_dry_run_or_a_seed_does_not(station, chain):
     station.fill([{"ID": "1"}, {"ID": ""}])
     station.define(to_folder())
