@@ -32,6 +32,11 @@ def run_as_program() -> NoReturn:
     leave(main())
 
 
+def settle_in() -> None:
+    """For a command that runs for months, which must collect its garbage as it goes."""
+    gc.set_threshold(2000)
+
+
 def leave(status: int) -> NoReturn:
     """Ends at once: a request that a cancelled run abandoned must not keep the process alive."""
     try:

@@ -13,6 +13,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from datastation.cli.common import open_store, who
 from datastation.cli.logs import log_to_stderr
+from datastation.cli.main import settle_in
 from datastation.contracts.errors import Failure
 from datastation.operations.apps import set_app_paused
 from datastation.operations.scheduling import is_paused, set_paused
@@ -40,6 +41,7 @@ def serve_until_stopped(store: Store) -> None:
     from datastation.service.service import Service
 
     log_to_stderr(store)
+    settle_in()
     with stop_requests() as stops:
         service = Service(store)
         pages = _waking(web.create_app(store, service.health), service.wake)

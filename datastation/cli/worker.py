@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from datastation.cli.common import open_store
 from datastation.cli.logs import log_to_stderr
+from datastation.cli.main import settle_in
 from datastation.cli.serve import LOOK_SECONDS, let_runs_end, stop_requests
 from datastation.contracts.errors import DefinitionError, Failure
 from datastation.definitions.jobs import DEFAULT_QUEUE, checked_queue
@@ -24,6 +25,7 @@ def worker(args: Namespace) -> int:
         raise DefinitionError(f"--concurrency: give a number from 1 to {_MOST_AT_ONCE}.")
     with open_store() as store, stop_requests() as stops:
         log_to_stderr(store)
+        settle_in()
         logging.getLogger("celery").setLevel(logging.ERROR)  # it warns of each lost link with a traceback
         concurrency = args.concurrency or store.settings.runs_at_once
         with Worker(store, queues, concurrency) as working:

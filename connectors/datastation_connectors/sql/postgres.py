@@ -33,7 +33,7 @@ from datastation_connectors.sql.statement import Statement, is_moment
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-BATCH_BYTES = 2 << 20  # larger batches cost memory and save no time
+BATCH_BYTES = 4 << 20  # each batch has a fixed cost; larger ones only cost memory
 # Local to the transaction, so that nothing lingers behind a pooler such as PgBouncer.
 _BEGIN = """BEGIN READ ONLY; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
     SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 3;
