@@ -26,9 +26,17 @@ def sftp(bench):
             "prepare": lambda: empty(server.root),
             "clock": upload_seconds,
         }
-        command = server.sftp_command("mkdir in", f'put "{export.out}/members.csv" {TARGET}')
-        peer = Contender("OpenSSH's `sftp` (at the server)", command, **shared)
+        # We have the server flush a file to disk before its hashes are recorded, as `put -f` does.
+        unflushed, peer = (
+            Contender(
+                f"OpenSSH's `sftp`, `{put}` (at the server)",
+                server.sftp_command("mkdir in", f'{put} "{export.out}/members.csv" {TARGET}'),
+                **shared,
+            )
+            for put in ("put", "put -f")
+        )
         station = Station(bench, [file_step(path=TARGET)], connections={"out": server.connection})
         ours = station.contender("SFTP upload (at the server)", **shared)
-        bench.compare(peer, ours)
+        bench.compare(unflushed, peer, ours)
     yield within(ours, peer, 1.25)
+    yield within(ours, unflushed, 1.25)

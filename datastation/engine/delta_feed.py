@@ -21,7 +21,7 @@ from datastation.rows.columns import Columns
 
 _BLANK = "Its key is blank."
 _CHANGE = pl.when(pl.col(ENTRY).struct["hash"].is_null()).then(pl.lit("added")).otherwise(pl.lit("changed"))
-_OUTBOX_ROWS = 30_000
+_OUTBOX_ROWS = 100_000
 _NO_VALUES = 0  # the hash of a key that was seeded while the source lacked it
 
 

@@ -64,7 +64,7 @@ class Feed(ABC):
 
     def new_outbox(self, step: Step, columns: Columns, visible: Columns, tries: int = 0) -> Outbox:
         return Outbox(
-            step, columns, visible, Spool(self.run.scratch, 32 * MEGABYTE), Spool(self.run.scratch), tries
+            step, columns, visible, Spool(self.run.scratch, 56 * MEGABYTE), Spool(self.run.scratch), tries
         )
 
     def sendable(self, shaped: pl.DataFrame, outbox: Outbox) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Sends rows to a destination that takes requests, and records each answer."""
 
+import time
 import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,7 @@ class RequestDelivery(Delivery):
         self._width = 1 if self._numbered else destination.requests_at_once
         self._splits = 0  # since the last acceptance
         self._refusals = 0
+        self._claim_seen = 0.0
         self._largest_refused = 0
         self._refused_unsure = False  # a refused load may have arrived on an earlier try
         self._flying: dict[Future[Receipt], tuple[Load, Parcel]] = {}
@@ -193,11 +195,16 @@ class RequestDelivery(Delivery):
 
         def attempt() -> Receipt:
             self.run.stop.check()
-            self.run.check_claim()
+            if (
+                abs(time.time() - self._claim_seen) > _TICK_SECONDS
+            ):  # else the check after the last one serves
+                self.run.check_claim()
             try:
                 return destination.send(load.outbox.step, parcel)
             finally:
+                checking = time.time()
                 self.run.check_claim()
+                self._claim_seen = checking
 
         resend = destination.resends_unknown and not self.asks
         return with_retries(

@@ -17,6 +17,7 @@ from datastation.store.tables import ledgers, segments
 
 BUCKET_ROWS = 150_000
 _MOST_SEGMENTS = 8
+_MERGED_AT_ONCE = 8
 _LATE = -1  # the bucket of keys that a run marked after it had lost its claim
 _SLOT = slot(pl.col("key"))
 
@@ -144,11 +145,16 @@ class Ledger:
         with self.store.read() as db:
             for segment in db.execute(sizes.where(self._segments, segments.c.bucket != _LATE)):
                 buckets[segment.bucket].append(segment)
+        due = []
         for bucket, (first, *later) in buckets.items():
             whole = sum(segment.entries for segment in later) * 3 > first.entries
             if whole or len(later) >= _MOST_SEGMENTS:
                 which = (segments.c.bucket == bucket) & (segments.c.id >= (first if whole else later[0]).id)
-                with self.claim.write() as db:
+                due.append((which, whole))
+        # Several to a transaction, as each waits for the disk, but not so many that other runs wait long.
+        for start in range(0, len(due), _MERGED_AT_ONCE):
+            with self.claim.write() as db:
+                for which, whole in due[start : start + _MERGED_AT_ONCE]:
                     self._rewrite(db, which, whole=whole)
 
     def _rewrite(self, db: Connection, which: ColumnElement[bool], *, whole: bool) -> None:

@@ -94,7 +94,7 @@ class Formula:
 
     def _evaluate(self, given: pl.DataFrame, scales: Scales) -> pl.DataFrame:
         """The columns `value` and `error`."""
-        nothing = pl.repeat(None, given.height, dtype=pl.String, eager=True)
+        nothing = pl.Series(dtype=pl.String).clear(given.height)
         try:
             result = self._fetch(self._lenient_query(scales), given)
         except (duckdb.BinderException, duckdb.OutOfRangeException) as error:
@@ -103,7 +103,8 @@ class Formula:
         except duckdb.Error as error:
             raise MappingError(f"{self._title} cannot be worked out: {_cause(error)}.") from None
         values, errors = text_of(result["value"], self._type), nothing
-        if len(failed := result["failed"].arg_true()):
+        if result["failed"].any():
+            failed = result["failed"].arg_true()
             values = values.scatter(failed, None)
             errors = errors.scatter(failed, self._reasons(given[failed], scales))
         return pl.DataFrame({"value": values, "error": errors})

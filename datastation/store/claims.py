@@ -6,8 +6,10 @@ It is a lease on the database's clock, with a fencing number that each write che
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from datastation.contracts.errors import Stopped
 from datastation.store.database import Store
@@ -34,9 +36,13 @@ class Claim:
     def _mine(self) -> ColumnElement[bool]:
         return (jobs.c.id == self.job_id) & (jobs.c.fence == self.fence) & jobs.c.holder.is_not(None)
 
+    @cached_property
+    def _still_mine(self) -> Select[Any]:
+        return select(jobs.c.id).where(self._mine)
+
     def verify(self) -> None:
         with self.store.read() as db:
-            if db.scalar(select(jobs.c.id).where(self._mine)) is None:
+            if db.scalar(self._still_mine) is None:
                 raise ClaimLost
 
     @contextmanager

@@ -48,6 +48,9 @@ class Line:
         self._context = context
         self._largest_reply = largest_reply
         self._socket: socket.socket | None = None
+        self._watching = threading.Lock()
+        self._watcher_runs = False
+        self._exchanging: tuple[float, threading.Event] | None = None  # its deadline, and whether it was cut
         try:
             proxy = _proxy(origin, route)
             # Loading the trusted certificates is slow, and http:// needs none.
@@ -109,22 +112,31 @@ class Line:
     @contextmanager
     def _watched(self, deadline: float) -> Iterator[threading.Event]:
         """httpx times each read alone, so a trickle would never end and a cancel would go unseen."""
-        done, cut = threading.Event(), threading.Event()
+        cut = threading.Event()
+        with self._watching:
+            self._exchanging = deadline, cut
+            if not self._watcher_runs:
+                self._watcher_runs = True
+                threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            yield cut
+        finally:
+            with self._watching:
+                self._exchanging = None
 
-        def watch() -> None:
-            while not done.wait(_LOOK_EVERY):
+    def _watch(self) -> None:
+        """One thread serves a run of exchanges, as starting one for each would cost a tenth of a quick one."""
+        while True:
+            time.sleep(_LOOK_EVERY)
+            with self._watching:
+                if self._exchanging is None:
+                    self._watcher_runs = False
+                    return
+                deadline, cut = self._exchanging
                 if self._socket and self._must_end(deadline):
                     cut.set()
                     with suppress(OSError):  # beneath TLS, whose state belongs to the other thread
                         socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield cut
-        finally:
-            done.set()
-            watcher.join()
 
     def _must_end(self, deadline: float) -> bool:
         try:
