@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from datastation.contracts.errors import DefinitionError
+from datastation.engine.frames import DATA_FRAME
 from datastation.operations import audit
 from datastation.operations.attention import BAD
 from datastation.operations.history import get_run
@@ -28,6 +29,10 @@ def retry(store: Store, run_id: int, by: str, owner: str | None = None) -> int:
             raise CannotRetry(f"Run {run_id} {state.get(status, f'is {status}')}, so it cannot be retried.")
         if run.request.get("mode", "send") != "send":
             raise CannotRetry(f"Run {run_id} was not meant to send anything. Start another like it.")
+        if run.trigger == DATA_FRAME:
+            raise CannotRetry(
+                f"The rows of run {run_id} came from a DataFrame, which is not kept. Send it again from Python."
+            )
         retry_id: int = run.retried_by or queue_retry(store, db, run, by, owner=owner)
         if run.retried_by:
             waiting = (runs.c.id == retry_id) & (runs.c.status == "queued") & (runs.c.started_by == "")

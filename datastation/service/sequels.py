@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from datastation.contracts.options import Duration, duration_text
 from datastation.definitions.jobs import Job
+from datastation.engine.frames import DATA_FRAME
 from datastation.operations.apps import is_held_back
 from datastation.operations.scheduling import service_is_running
 from datastation.store.database import Store
@@ -93,7 +94,9 @@ def _deserves_retry(db: Connection, run: Row[Any]) -> bool:
 
 
 def _retry(store: Store, db: Connection, run: Row[Any]) -> None:
-    if run.owner and not service_is_running(store, db):
+    if run.trigger == DATA_FRAME:
+        note = "It is not retried, as its DataFrame is not kept. Send that again from Python."
+    elif run.owner and not service_is_running(store, db):
         note = f"No service is running to retry it. To do so by hand: datastation retry {run.id}"
     else:
         delay = _DURATION.validate_python(

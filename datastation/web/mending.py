@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, select
 
 from datastation.engine.actions.other_jobs import TRIGGER as BY_JOB
+from datastation.engine.frames import DATA_FRAME
 from datastation.operations.attention import BAD, meant_to_deliver, needs_attention
 from datastation.operations.history import runs_with_job
 from datastation.store.tables import runs
@@ -45,6 +46,8 @@ def retries_of(failed: Iterable[Row[Any]]) -> dict[int, Row[Any]]:
 
 def can_retry(run: Row[Any], retry: Row[Any] | None) -> bool:
     """An automatic retry that still waits can be brought forward."""
+    if run.trigger == DATA_FRAME:
+        return False
     return not run.retried_by or bool(retry and retry.status == "queued" and not retry.started_by)
 
 

@@ -88,9 +88,18 @@ def test_a_retry_does_not_pass_the_source_off_as_the_frame(station, crm, python)
     crm.respond = lambda request: 403
     assert python.send("members", pl.DataFrame(members(1))).status == "failed"
     crm.respond = lambda request: 200
-    for run in (1, 2):
-        assert "came from a DataFrame" in station.cli("retry", run).err
-    assert crm.rows() == []
+    assert "came from a DataFrame" in station.cli("retry", 1).err
+    assert (crm.rows(), len(station.history())) == ([], 1)
+
+
+def test_a_frame_that_failed_is_alerted_at_once_though_its_job_has_retries(station, crm, alerting, python):
+    station.define(to_crm(), retries=2)
+    crm.respond = lambda request: 403
+    with alerting.store.write() as db:
+        alerting.store.set_value(db, "services", {"a service": alerting.now})
+    python.send("members", pl.DataFrame(members(1)))
+    assert (alerting.subjects(), len(station.history())) == (["members failed"], 1)
+    assert "It is not retried" in station.cli("history", "--run", 1).out
 
 
 def sent(station, crm, python, frame):
