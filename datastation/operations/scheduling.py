@@ -12,6 +12,7 @@ from datastation.schedule import Schedule
 from datastation.store.database import Store
 
 _LEAST_PATIENCE_SECONDS = 3.0
+_SINCE_RESTORE = "since a restore"  # a kind of pause
 
 
 def timing_of(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,6 +65,15 @@ def next_times(
 
 def is_paused(store: Store, db: Connection) -> bool:
     return bool(store.get_value(db, "paused", False))
+
+
+def pause_restored_copy(store: Store, db: Connection) -> None:
+    store.set_value(db, "paused", _SINCE_RESTORE)
+
+
+def is_dormant_copy(store: Store, db: Connection) -> bool:
+    """Restored and never resumed, so the original may still be doing the work."""
+    return bool(store.get_value(db, "paused") == _SINCE_RESTORE)
 
 
 def resumed_at(store: Store, db: Connection) -> float:

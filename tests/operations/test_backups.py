@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import select
 
 from datastation.store import migrations, sharing, tables
+from datastation.store.claims import ClaimLost, take_claim
 from datastation.store.database import all_tables
 from datastation.store.queue import RunRequest, claim_run, enqueue
 from tests.support.postgres_fixtures import run_sql
@@ -151,6 +152,18 @@ def test_a_restore_is_refused_under_a_run(station, backup):
             run_id = enqueue(store, db, 1, RunRequest(), trigger="manual")
         claim_run(store, run_id)
     assert "Runs are under way: members" in station.cli("restore", backup, "--replace").err
+
+
+def test_a_run_that_was_frozen_during_a_restore_does_not_get_its_claim_back(station, backup):
+    with station.store() as store:
+        with store.write() as db:
+            frozen = take_claim(store, db, 1)
+            db.execute(tables.jobs.update().values(lease_until=0))
+        assert station.cli("restore", backup, "--replace").status == 0
+        with store.write() as db:
+            assert take_claim(store, db, 1)
+        with pytest.raises(ClaimLost):
+            frozen.verify()
 
 
 @both_stores

@@ -197,6 +197,18 @@ def test_an_overdue_job_is_mailed_once_a_day_until_it_succeeds(alerting):
     assert alerting.subjects() == ["members succeeded (recovered)"]
 
 
+def test_a_restored_copy_tells_of_no_overdue_job_until_it_has_been_resumed(alerting, station, tmp_path):
+    alerting.define(overdue_after="2h")
+    alerting.settle()
+    station.cli("backup", tmp_path / "copy.zip")
+    assert station.cli("restore", tmp_path / "copy.zip", "--replace").status == 0
+    alerting.define("other")
+    assert alerting.subjects(after=3 * HOUR) == []
+    station.cli("resume")
+    station.cli("pause")
+    assert alerting.subjects() == ["members is overdue"]
+
+
 def test_a_job_that_never_ran_is_overdue_unless_it_is_off(alerting, station):
     alerting.define(overdue_after="2h")
     alerting.define("idle", overdue_after="2h")

@@ -13,7 +13,7 @@ from datastation.operations.editing import editing
 from datastation.operations.history import history, log_of
 from datastation.operations.sign_ins import pauses
 from datastation.service.watcher import Watcher
-from tests.support.station_fixtures import to_crm, to_folder
+from tests.support.station_fixtures import Station, to_crm, to_folder
 from tests.support.system import wait_until
 
 QUICK = {"stable_for": "0.1s", "check_every": "0.1s"}
@@ -54,6 +54,31 @@ def ended(store, count, job="members"):
 
 def ids(crm):
     return [row["ID"] for row in crm.rows()]
+
+
+def test_a_file_whose_run_a_restore_cancels_is_taken_again(inbox, crm, station, start_service, tmp_path):
+    inbox.watch()
+    inbox.drop("a.csv", 1)
+    with station.store() as store:
+        watcher = Watcher(store, lambda: None)
+        wait_until(lambda: watcher.look() or watcher.queue_runs() or history(store, "members"))
+        watcher.stop()
+    station.cli("backup", tmp_path / "copy.zip")
+    assert station.cli("restore", tmp_path / "copy.zip", "--replace").status == 0
+    station.cli("resume")
+    assert [run.status for run in ended(start_service().store, 2)] == ["cancelled", "succeeded"]
+    assert ids(crm) == ["1"]
+
+
+def test_moving_an_app_names_the_files_that_were_not_delivered(inbox, crm, station, tmp_path):
+    inbox.watch(job={"app": "CRM"})
+    for name, status in (("good.csv", 200), ("bad.csv", 403)):
+        inbox.drop(name, 1)
+        crm.respond = lambda request, status=status: status
+        station.run()
+    station.cli("export", "--app", "CRM", "--with-hashes", tmp_path / "crm.zip")
+    said = Station(tmp_path / "there").cli("import", tmp_path / "crm.zip").err
+    assert "bad.csv was not delivered" in said and "good.csv" not in said
 
 
 def test_two_services_take_each_file_once_and_oldest_first(inbox, crm, start_service):

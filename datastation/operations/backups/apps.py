@@ -16,7 +16,7 @@ from datastation.operations.editing import Edit, editing
 from datastation.operations.hash_targets import HashChoiceNeeded
 from datastation.store.database import Store
 from datastation.store.tables import connections, hash_edits, jobs, ledgers, runs, segments
-from datastation.store.trigger_tables import dropped_files
+from datastation.store.trigger_tables import TAKEN, dropped_files
 
 
 def export_app(store: Store, app: str, path: Path, by: str) -> list[str]:
@@ -72,7 +72,9 @@ def _import(store: Store, path: Path, by: str, share_connections: bool) -> Edit:
                 edit.save_connection(name, connection)
         for name, job in definitions["jobs"].items():
             edit.save_job(name, job | {"enabled": False})
-        _load_hashes(edit.db, file, _load_job_states(edit.db, file))
+        job_ids = _load_job_states(edit.db, file)
+        _load_hashes(edit.db, file, job_ids)
+        edit.warnings += _undelivered_files(edit.db, list(job_ids.values()))
         # Run ids name files at partners, and must go on rising.
         copying.raise_counter(edit.db, runs, file.manifest.counters.get(runs.name, 0))
     return edit
@@ -92,6 +94,15 @@ def _load_job_states(db: Connection, file: archive.Reader) -> dict[int, int]:
     for taken in file.rows(dropped_files.name):
         db.execute(dropped_files.insert(), taken | {"job_id": job_ids[taken["job_id"]], "run_id": 0})
     return job_ids
+
+
+def _undelivered_files(db: Connection, job_ids: list[int]) -> list[str]:
+    """Their runs stayed behind. Taken unasked, an old file could undo what later ones brought."""
+    taken = select(jobs.c.name, dropped_files.c.path).join(dropped_files).where(jobs.c.id.in_(job_ids))
+    return [
+        f"jobs.{job}: the dropped file {path} was not delivered. To have it taken here, drop it again with a new date."
+        for job, path in db.execute(taken.where(dropped_files.c.state == TAKEN))
+    ]
 
 
 def _load_hashes(db: Connection, file: archive.Reader, job_ids: dict[int, int]) -> None:

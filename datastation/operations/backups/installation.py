@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, MetaData, Table, inspect, literal, select
+from sqlalchemy import Connection, MetaData, Table, func, inspect, literal, select
 
 from datastation.contracts.errors import DefinitionError
 from datastation.ledger.upkeep import catch_up_if_idle
@@ -10,12 +10,14 @@ from datastation.operations import audit
 from datastation.operations.backups import archive, copying
 from datastation.operations.history import instant
 from datastation.operations.idleness import alone
+from datastation.operations.scheduling import pause_restored_copy
 from datastation.store import migrations
 from datastation.store.alert_tables import alert_outbox
 from datastation.store.claims import break_claim
 from datastation.store.database import Store, all_tables
-from datastation.store.queue import end_queued
+from datastation.store.queue import ACTIVE, end_queued
 from datastation.store.tables import hash_edits, installation, jobs, ledgers, runs, shared
+from datastation.store.trigger_tables import TAKEN, dropped_files
 from datastation.store.user_tables import sessions
 from datastation.store.worker_tables import app_places, workers
 
@@ -66,6 +68,7 @@ def _rebuild(db: Connection, file: archive.Reader) -> None:
     """The rows go into the tables of their own release, which are then migrated as in any upgrade."""
     # Run ids name files at partners, so those that were used since the backup stay used.
     used = copying.counters(db, all_tables())
+    last_fence = db.scalar(select(func.max(jobs.c.fence))) or 0
     for table in reversed(all_tables()):
         table.drop(db)
     db.exec_driver_sql("DELETE FROM alembic_version")
@@ -75,6 +78,8 @@ def _rebuild(db: Connection, file: archive.Reader) -> None:
             db, table, max(each.get(table.name, 0) for each in (used, file.manifest.counters))
         )
     migrations.upgrade(db, "head")
+    # A frozen run may yet wake, and must not find its claim's number given out again.
+    db.execute(jobs.update().where(jobs.c.fence < last_fence).values(fence=last_fence))
 
 
 def _make_tables(db: Connection, revision: str) -> list[Table]:
@@ -86,9 +91,10 @@ def _make_tables(db: Connection, revision: str) -> list[Table]:
 
 
 def _bring_to_rest(store: Store, db: Connection) -> None:
-    store.set_value(db, "paused", True)
+    pause_restored_copy(store, db)
     store.set_value(db, "service seen", 0)
     store.set_value(db, "services", {})
+    _give_back_dropped_files(db)
     for job_id in db.scalars(select(jobs.c.id).where(jobs.c.holder.is_not(None))).all():
         break_claim(store, db, job_id, "cancelled", _CUT_OFF, "Restored")
     for run_id in db.scalars(select(runs.c.id).where(runs.c.status == "queued")).all():
@@ -99,6 +105,15 @@ def _bring_to_rest(store: Store, db: Connection) -> None:
         db.execute(table.delete())
     db.execute(shared.delete().where(shared.c.value.is_(None)))  # locks and turns
     db.execute(sessions.delete())  # some have been ended since
+
+
+def _give_back_dropped_files(db: Connection) -> None:
+    """Those of the runs that are about to be cancelled. Nothing else would ever take them again."""
+    files = dropped_files.c
+    for run in db.execute(select(runs.c.job_id, runs.c.request).where(runs.c.status.in_(ACTIVE))).all():
+        if file := run.request.get("file"):
+            its_file = (files.job_id == run.job_id) & (files.path == file["path"])
+            db.execute(dropped_files.delete().where(its_file, files.state == TAKEN))
 
 
 def _doubt_all_hashes(db: Connection) -> set[int]:

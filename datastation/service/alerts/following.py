@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Row, bindparam, exists, select
+from sqlalchemy import Row, select
 
 from datastation.definitions.jobs import Job
 from datastation.service import sequels
 from datastation.service.alerts import outcomes, overdue
 from datastation.service.alerts.desk import AlertedJob, Desk
-from datastation.store.alert_tables import alert_states
 from datastation.store.database import Store
 from datastation.store.queue import prune, surplus_runs
 from datastation.store.tables import jobs, runs
@@ -23,7 +22,6 @@ _UNFOLLOWED = runs.c.followed.in_((0, _START)) & (
     runs.c.concluded | (runs.c.started.is_not(None) & (runs.c.followed == 0))
 )
 _NEW_RUNS = select(runs.c.id, runs.c.job_id, runs.c.started, runs.c.concluded).where(_UNFOLLOWED)
-_ANY_OVERDUE = select(exists().where(alert_states.c.overdue_at <= bindparam("now")))
 
 
 def follow(store: Store, now: float) -> None:
@@ -31,7 +29,7 @@ def follow(store: Store, now: float) -> None:
     sequels.conclude(store)  # a failure that is to be retried is not alerted
     with store.read() as db:
         new_runs = db.execute(_NEW_RUNS).all()
-        other_news = db.scalar(_ANY_OVERDUE, {"now": now}) or overdue.jobs_were_edited(store, db)
+        other_news = overdue.alarms_are_due(store, db, now) or overdue.jobs_were_edited(store, db)
     if not new_runs and not other_news:
         return
     ids = [run.id for run in sorted(new_runs, key=lambda run: (run.started or 0, run.id))]

@@ -1,8 +1,9 @@
 """Jobs that have gone too long without a success."""
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 
 from datastation.contracts.options import duration_text
+from datastation.operations.scheduling import is_dormant_copy
 from datastation.service.alerts.desk import AlertedJob, Desk
 from datastation.service.alerts.notices import Notice, cause_of
 from datastation.store.alert_tables import alert_states
@@ -12,6 +13,7 @@ from datastation.store.tables import jobs, runs
 _SEEN = "edits seen by alerts"
 _REMINDER_SECONDS = 86400
 _LAST_EDIT = select(func.max(jobs.c.updated))
+_ANY_OVERDUE = select(exists().where(alert_states.c.overdue_at <= bindparam("now")))
 
 
 def _limit(job: AlertedJob) -> float | None:
@@ -53,7 +55,14 @@ def note_success(desk: Desk, job: AlertedJob) -> bool:
     return told
 
 
+def alarms_are_due(store: Store, db: Connection, now: float) -> bool:
+    """An ordinary pause silences none, as it may have been forgotten."""
+    return bool(db.scalar(_ANY_OVERDUE, {"now": now})) and not is_dormant_copy(store, db)
+
+
 def raise_alarms(desk: Desk) -> None:
+    if not alarms_are_due(desk.store, desk.db, desk.now):
+        return
     states = select(alert_states, jobs.c.name, jobs.c.document).join(jobs)
     for state in desk.db.execute(states.where(alert_states.c.overdue_at <= desk.now)).all():
         job = AlertedJob(state.job_id, state.name, state.document)
