@@ -14,6 +14,7 @@ from pydantic_core import core_schema
 from datastation.contracts.errors import Failure
 
 STORED = {"stored": True}
+SEALED = "$sealed"  # the key under which a stored document holds a secret
 MASK = "***"
 _SHORT = 6
 _revealed: set[str] = set()

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from datastation.contracts.errors import DefinitionError
+from datastation.contracts.secrets import SEALED
 
 LARGEST_FILE = 16 << 20
 LARGEST_DEFINITION = 1 << 20
@@ -67,6 +68,8 @@ def require_within_limits(definition: Any, place: Place) -> None:
         inner: list[Any] = []
         for value in level:
             if isinstance(value, dict):
+                if SEALED in value:
+                    raise Invalid([(place, f"the name '{SEALED}' is DataStation's own. Choose another.")])
                 inner += (*value, *value.values())
             elif isinstance(value, list):
                 inner += value

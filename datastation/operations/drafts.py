@@ -156,7 +156,8 @@ class Draft:
             # A form may leave the app out until it is saved.
             likely = next((row.document["app"] for row in used.values()), min(own))
             document = in_own_app(jobs, name, {"app": likely} | document)
-        complete = unsealed(store, with_saved_secrets(document, saved))
+        # Only what this job has saved is opened, or a preview would decrypt whatever is pasted into it.
+        complete = unsealed(store, with_saved_secrets(without_secrets(document), saved))
         job = parse_job(name, complete, {name: row.type for name, row in used.items()})
         loaded = {name: load_connection(store, row) for name, row in used.items()}
         self._store, self._saved, self.job = store, SavedJob(0, name, 0, job, loaded, {}), job

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import JSON, Connection, Text, cast, select
 
-from datastation.contracts.secrets import STORED
+from datastation.contracts.secrets import SEALED, STORED
 from datastation.store.database import Store, all_tables
 from datastation.store.tables import installation, shared
 from datastation.store.vault import Vault
 
-_SEALED = "$sealed"
-_HOLD_DATA = ("runs", "rejections")  # members' data and replies, which may look like anything
+# Members' data, replies and the names of files and steps, which may look like anything.
+_HOLD_DATA = ("runs", "rejections", "ledgers", "alert_states")
 
 
 def sealed(store: Store, db: Connection, options: BaseModel) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def sealed(store: Store, db: Connection, options: BaseModel) -> dict[str, Any]:
         vault = store.vault
         # This waits for a rotation that is under way, so the key is looked up again after it.
         db.execute(store.insert_new(installation).values(name=Vault.MARK, value=vault.seal(vault.digest_key)))
-        return {_SEALED: store.vault.seal(secret)}
+        return {SEALED: store.vault.seal(secret)}
 
     return options.model_dump(mode="json", exclude_unset=True, exclude_none=True, context={"seal": seal})
 
@@ -38,7 +38,7 @@ def reseal_all(db: Connection, reseal: Callable[[str], str]) -> int:
     values = db.execute(select(shared.c.name, shared.c.value).where(shared.c.value.is_not(None))).all()
     for name, token in values:
         db.execute(shared.update().where(shared.c.name == name).values(value=reseal(token)))
-    return len(values) + _replace_in_documents(db, lambda token: {_SEALED: reseal(token)})
+    return len(values) + _replace_in_documents(db, lambda token: {SEALED: reseal(token)})
 
 
 def forget_all(db: Connection) -> int:
@@ -59,7 +59,7 @@ def _replace_in_documents(db: Connection, replace: Callable[[str], Any]) -> int:
         for column in table.columns:
             if not isinstance(column.type, JSON) or table.name in _HOLD_DATA:
                 continue
-            holding = select(column, *table.primary_key).where(cast(column, Text).contains(f'"{_SEALED}"'))
+            holding = select(column, *table.primary_key).where(cast(column, Text).contains(f'"{SEALED}"'))
             for document, *key in db.execute(holding).all():
                 this = (part == value for part, value in zip(table.primary_key, key, strict=True))
                 db.execute(table.update().where(*this).values({column: _each_secret(document, counting)}))
@@ -71,15 +71,15 @@ def _each_secret(document: Any, replace: Callable[[str], Any]) -> Any:
         return [_each_secret(item, replace) for item in document]
     if not isinstance(document, dict):
         return document
-    if _SEALED in document:
-        return replace(document[_SEALED])
+    if SEALED in document:
+        return replace(document[SEALED])
     return {key: _each_secret(value, replace) for key, value in document.items()}
 
 
 def with_saved_secrets(document: Any, saved: Any) -> Any:
     """Fills each `{ stored = true }` from the same place in the saved document."""
     if document == STORED:
-        return saved if isinstance(saved, dict) and (_SEALED in saved or "env" in saved) else document
+        return saved if isinstance(saved, dict) and (SEALED in saved or "env" in saved) else document
     if isinstance(document, dict) and isinstance(saved, dict):
         return {key: with_saved_secrets(value, saved.get(key)) for key, value in document.items()}
     if isinstance(document, list) and isinstance(saved, list):

@@ -24,9 +24,10 @@ def recall(store: Store, key: str) -> Any:
 
 
 def remember(store: Store, key: str, value: Any) -> None:
-    name, token = store.vault.digest(f"value {key}"), store.vault.seal(json.dumps(value))
+    name = store.vault.digest(f"value {key}")
     with store.write() as db:
         db.execute(store.insert_new(shared).values(name=name))
+        token = store.vault.seal(json.dumps(value))  # only now, as the insert may have waited for a rotation
         db.execute(shared.update().where(shared.c.name == name).values(value=token))
 
 

@@ -5,7 +5,7 @@ import pytest
 from datastation.operations import keys, mail
 from datastation.store import sharing
 from datastation.store.vault import KeyTrouble
-from tests.support.station_fixtures import to_crm
+from tests.support.station_fixtures import to_crm, to_folder
 
 MAIL = {"host": "smtp.example.org", "sender": "ds@example.org", "password": "mail-password"}
 
@@ -104,6 +104,28 @@ def test_a_rotation_is_refused_while_a_service_runs_and_not_just_after(station, 
     wait_until(is_running)
     assert "A service is running" in station.cli("key", "rotate").err
     service.drain()
+    assert station.cli("key", "rotate").status == 0
+
+
+def test_a_token_that_is_saved_just_as_a_rotation_ends_gets_the_new_key(station, save_secrets, monkeypatch):
+    save_secrets()
+    with station.store() as store:
+        write = store.write
+
+        def after_a_rotation():
+            assert station.cli("key", "rotate").status == 0
+            return write()
+
+        monkeypatch.setattr(store, "write", after_a_rotation)
+        sharing.remember(store, "refresh", "newer still")
+        assert sharing.recall(store, "refresh") == "newer still"
+
+
+def test_no_name_that_a_user_chooses_passes_for_a_secret(station, save_secrets):
+    save_secrets()
+    assert "Choose another" in station.try_define(to_crm(fields={"$sealed": "ID"}), name="odd").err
+    station.define(to_folder(path="$sealed"), name="odd", delta=None)
+    assert station.run(job="odd")["status"] == "succeeded"
     assert station.cli("key", "rotate").status == 0
 
 
