@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from datastation.contracts.errors import DefinitionError, nearest
 from datastation.contracts.validation import Invalid, Place
@@ -51,6 +51,12 @@ def links_in(job: str, document: dict[str, Any]) -> Iterator[Link]:
 def all_links(db: Connection) -> list[Link]:
     rows = db.execute(select(jobs.c.name, jobs.c.document).order_by(jobs.c.name))
     return [link for name, document in rows for link in links_in(name, document)]
+
+
+def links_among(db: Connection, among: ColumnElement[bool]) -> list[Link]:
+    """Those from one of these jobs to another."""
+    names = set(db.scalars(select(jobs.c.name).where(among)))
+    return [link for link in all_links(db) if link.job != link.other and {link.job, link.other} <= names]
 
 
 def users_of(db: Connection, job: str) -> list[str]:

@@ -172,6 +172,22 @@ def test_settings_users_and_apps_are_changed_and_audited(station, api):
     assert {entry["who"] for entry in trail} == {"admin (token)"}
 
 
+def test_a_preview_does_not_open_a_secret_that_is_pasted_from_a_backup(defined, api):
+    pasted = {"ID": "ID", "x": {"$sealed": api.store.vault.seal("hush-hush")}}
+    draft = definition(api) | {"steps": [to_crm(fields=pasted)]}
+    assert (
+        "hush" not in api.admin.post("/api/jobs/members/steps/crm/preview", json={"definition": draft}).text
+    )
+
+
+def test_the_dependencies_are_listed_as_far_as_the_token_reaches(station, api):
+    station.apply({"jobs": {"a": {"app": "Other"}, "b": {"app": "CRM"}}})
+    station.apply({"jobs": {"c": {"app": "CRM", "needs": "a", "after": "b"}}})
+    links = [{"job": "c", "kind": "needs", "other": "a"}, {"job": "c", "kind": "after", "other": "b"}]
+    assert answer(api.viewer.get("/api/dependencies"))["items"] == links
+    assert answer(api.client("viewer", "crm", ["CRM"]).get("/api/dependencies"))["items"] == links[1:]
+
+
 def test_a_misshapen_draft_is_refused_before_anything_is_tried(defined, api):
     jobs = [
         {"source": 5},

@@ -112,6 +112,12 @@ def test_a_job_whose_queue_has_no_worker_says_so(station, brokered, web):
     assert not any("No worker" in web.operator.read(url) for url in ("/", "/jobs/1", "/runs/1", "/workers"))
 
 
+def test_the_api_lists_a_worker_with_its_runs(brokered, api):
+    add_worker(api.store, "office", runs=[7])
+    [worker] = api.operator.get("/api/workers").json["workers"]
+    assert (worker["host"], worker["runs"], worker["alive"]) == ("office", [7], True)
+
+
 def test_the_pages_of_workers_and_apps_are_accessible(station, brokered, web, browser):
     station.define(to_folder(), app="Chapters", queue="lan")
     station.define(to_folder(), app="Dues", name="dues")

@@ -65,6 +65,7 @@ class Worker(Answer):
     host: str
     queues: list[str]
     concurrency: int
+    runs: list[int] = Field(description="Those that it was carrying out when it was last seen.")
     started: datetime
     seen: datetime
     alive: bool

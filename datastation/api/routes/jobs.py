@@ -20,7 +20,7 @@ from datastation.api.saving import (
 )
 from datastation.api.shapes import Answer, ConnectionDocument, JobDocument, Listing, Paging, Rename, Switch
 from datastation.contracts.options import Options
-from datastation.operations import documents, job_list, versions
+from datastation.operations import dependencies, documents, job_list, versions
 from datastation.operations.editing import editing
 from datastation.store.sealing import without_secrets
 from datastation.store.tables import jobs
@@ -56,6 +56,16 @@ class JobStatus(Answer):
 
 
 class JobList(Listing[JobStatus]):
+    pass
+
+
+class Dependency(Answer):
+    job: str
+    kind: dependencies.Kind
+    other: str = Field(description="The job that its definition names.")
+
+
+class DependencyList(Listing[Dependency]):
     pass
 
 
@@ -106,6 +116,13 @@ def get_job_status(job: str) -> JobStatus:
     this, zone = jobs.c.id == scope.job(job).id, store.timezone()
     with store.read() as db:
         return JobStatus.model_validate(job_list.listed_jobs(db, this, zone)[0])
+
+
+@routes.at("GET /dependencies", "viewer")
+def list_dependencies() -> DependencyList:
+    """List which jobs need, follow, run, wait for or cancel which."""
+    with store.read() as db:
+        return DependencyList.of(dependencies.links_among(db, scope.visible_jobs()))
 
 
 @routes.at("GET /jobs/<job>", "admin")

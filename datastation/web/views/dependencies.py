@@ -5,7 +5,7 @@ from collections import defaultdict
 from flask import request
 
 from datastation.operations.attention import BAD
-from datastation.operations.dependencies import Link, links_in
+from datastation.operations.dependencies import Link, links_among
 from datastation.operations.job_list import listed_jobs
 from datastation.store.queue import ACTIVE
 from datastation.web import graph, scope
@@ -21,8 +21,7 @@ class Dependencies(View):
     def index(self) -> str:
         with store.read() as db:
             jobs = {job.name: job for job in listed_jobs(db, scope.visible_jobs(), zone().key)}
-        links = [link for name in sorted(jobs) for link in links_in(name, jobs[name].document)]
-        links = [link for link in links if link.other in jobs and link.other != link.job]
+            links = links_among(db, scope.visible_jobs())
         linked = sorted({name for link in links for name in (link.job, link.other)}, key=str.casefold)
         chosen = next((name for name in linked if str(jobs[name].id) == request.args.get("job")), None)
         shown = graph.around(chosen, links) if chosen else links
