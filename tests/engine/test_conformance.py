@@ -11,6 +11,11 @@ DESTINATIONS = [
 ]
 
 
+@pytest.fixture
+def store_url():
+    """Always SQLite, as taking the SQL partner down stops the tests' one PostgreSQL server."""
+
+
 @pytest.fixture(params=DESTINATIONS)
 def partner(request, station):
     partner = request.getfixturevalue(f"{request.param}_partner")
